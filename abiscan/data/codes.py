@@ -1,0 +1,121 @@
+"""The finding codes: a title, and the long text behind `abiscan explain CODE`."""
+
+from typing import NamedTuple
+
+
+class Code(NamedTuple):
+    title: str
+    meaning: str
+    remedy: str
+
+
+CODES = {
+    "undefined-symbol": Code(
+        "A symbol that a file uses is defined nowhere in its scope",
+        "Every library was found, but one is not the build that the file was compiled against: another release, "
+        "another C++ ABI, or a stray copy that the search reached first.",
+        "Make the two match: install the release that the file was built for, rebuild the file against what is "
+        "installed, or take the stray copy off the search path.",
+    ),
+    "missing-version": Code(
+        "A library lacks a symbol version that a file needs",
+        "The file was linked against a newer glibc, libstdc++ or other library than the copy that the loader picks. "
+        "Versions such as GLIBC_2.38 are compared by name, so there is no near match.",
+        "Let the loader find a newer copy, or install a build made for this system. glibc cannot be upgraded "
+        "by itself: rebuild the package or use a newer base system.",
+    ),
+    "missing-library": Code(
+        "A shared library is on none of the search paths",
+        "A file names the library as a dependency, or Python code opens it, and the search ends without it. It may "
+        "be absent, be installed in another generation (another soname), or lie where the loader does not look.",
+        "Install the wheel, conda package or system package that supplies it. `abiscan why SONAME` lists every "
+        "place that was tried.",
+    ),
+    "missing-file": Code(
+        "A native file that a distribution installed is gone",
+        "The installer's record lists the file and the disk lacks it. Often two distributions shared the path and "
+        "one was uninstalled, or a deployment copied only part of site-packages.",
+        "Reinstall the distribution by force: the installer still believes that it is complete.",
+    ),
+    "wrong-platform": Code(
+        "A package was built for another Python, processor, C library or operating system",
+        "Python ignores files tagged for another interpreter, and the loader rejects files for another system. "
+        "This follows from copying site-packages between machines or changing the Python under an environment.",
+        "Install the package again with the interpreter that will run it.",
+    ),
+    "damaged-file": Code(
+        "A native file is not a loadable shared object",
+        "The file is cut short, is a Git LFS pointer or other text, or was damaged by a tool such as strip. A "
+        "truncated file can kill the process with SIGBUS and no traceback.",
+        "Reinstall the distribution that owns it, bypassing the installer's cache.",
+    ),
+    "numpy-abi": Code(
+        "A module was built for another NumPy",
+        "Modules built for NumPy 1 do not work with NumPy 2, and none works with a C API older than the one it was "
+        "built for. Most refuse to import; some pybind11 and Rust modules import and then give wrong results.",
+        "Upgrade the package, or install a NumPy that it was built for.",
+    ),
+    "import-order": Code(
+        "Two packages work only when imported in a certain order",
+        "A process holds one library per soname, and the first to be loaded serves everyone. Two packages bring "
+        "different copies, and one copy is not good enough for the other package.",
+        "Import them in the order that the finding names, or bring both to the same release of the library.",
+    ),
+    "executable-stack": Code(
+        "A library asks for an executable stack",
+        "From glibc 2.41, dlopen refuses a library that needs an executable stack. The request is usually an "
+        "accident of linking assembly code.",
+        "Upgrade the package, or clear the flag with `patchelf --clear-execstack`.",
+    ),
+    "static-tls": Code(
+        "A library needs more static thread-local storage than is left",
+        "Libraries opened after start-up share about 1.6 KiB of static thread-local storage under glibc, and none "
+        "under musl. Libraries loaded at start-up get all that they ask for.",
+        "Name the library in LD_PRELOAD.",
+    ),
+    "no-init-function": Code(
+        "A file is imported as a module but has no init function for that name",
+        "CPython calls PyInit_ plus the module's name. The file was renamed, hides the function, or is a plain "
+        "library.",
+        "Reinstall or rebuild the package, and keep the file name that the build gave it.",
+    ),
+    "unsupported-cpu": Code(
+        "A library needs a newer processor",
+        "The library is marked as needing an x86-64 level that this processor does not reach.",
+        "Install a build for a lower level, or rebuild it without -march=native.",
+    ),
+    "broken-interpreter": Code(
+        "The environment's Python cannot start",
+        "The interpreter that a virtual environment points to is gone, or a library that it needs does not load.",
+        "Install that Python again, or create the environment anew.",
+    ),
+    "extension-not-loaded": Code(
+        "A package hid the failure of its native code",
+        "The log shows the consequence, such as a missing operator, and not the loader's message: the package "
+        "caught that at import.",
+        "Scan the environment with abiscan to see the hidden error.",
+    ),
+    "cuda-stub": Code(
+        "CUDA's link-time stub stands ahead of the driver",
+        "The toolkit's stubs folder holds a libcuda that only serves the linker. On the search path it loads in "
+        "place of the driver, and every CUDA call returns error 34.",
+        "Take the stubs folder off the search path.",
+    ),
+    "needs-driver": Code(
+        "A file needs the GPU driver at run time",
+        "The NVIDIA driver's libraries come from the host, never from a wheel or an image. abiscan counts them as "
+        "present and checks everything else.",
+        "Nothing, on a machine with the driver.",
+    ),
+    "needs-import": Code(
+        "A module loads only after its framework is imported",
+        "Add-ons have no search path to their framework's libraries, and rely on those being in the process.",
+        "Import the framework first, as in `import torch`.",
+    ),
+    "undecided": Code(
+        "The outcome depends on code that cannot be followed without running it",
+        "The package opens libraries by names that are worked out at run time, and the file loads only if one of "
+        "those is the library that it needs.",
+        "Import the module to be sure.",
+    ),
+}

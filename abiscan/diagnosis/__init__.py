@@ -1,0 +1,1 @@
+"""Failures to causes to fixes, for scans and for logs alike."""

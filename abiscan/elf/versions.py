@@ -1,0 +1,72 @@
+"""Symbol versions: the nodes that an object needs, and those that it defines."""
+
+from typing import NamedTuple
+
+from abiscan.elf.dynamic import DT_VERDEF, DT_VERNEED, Dynamic
+from abiscan.elf.layout import ElfError
+
+VER_FLG_BASE, VER_FLG_WEAK = 1, 2
+MAX_VERSIONS = 0x7FFF
+_FIRST_READ = 2048
+
+
+class VersionNeed(NamedTuple):
+    library: str
+    name: str
+    weak: bool
+
+
+class Versions:
+    def __init__(self, dynamic: Dynamic) -> None:
+        self._dynamic = dynamic
+        self.needs: list[VersionNeed] = []
+        self.defined: set[str] | None = None  # None without DT_VERDEF
+        self.by_index: dict[int, str] = {}
+        if DT_VERNEED in dynamic.tags:
+            self._read_needs(dynamic.tags[DT_VERNEED])
+        if DT_VERDEF in dynamic.tags:
+            self._read_definitions(dynamic.tags[DT_VERDEF])
+
+    def _open(self, address: int) -> None:
+        self._address, self._asked, self._table = address, 0, b""
+
+    def _record(self, fields: str, offset: int) -> tuple[int, ...]:
+        if offset + 20 > self._asked:  # no tag gives the table's size
+            self._asked = 2 * offset + _FIRST_READ
+            self._table = self._dynamic.layout.read(self._address, self._asked)
+        return self._dynamic.layout.unpack(fields, self._table, offset)
+
+    def _read_needs(self, address: int) -> None:
+        self._open(address)
+        text, need = self._dynamic.text, 0
+        while True:
+            file, first, next_need = self._record("4xIII", need)
+            library, node = text(file), need + first
+            while True:
+                flags, index, name, next_node = self._record("4xHHII", node)
+                version = self.by_index[index & 0x7FFF] = text(name)
+                self.needs.append(VersionNeed(library, version, bool(flags & VER_FLG_WEAK)))
+                if len(self.needs) > MAX_VERSIONS or len(version) > 4096:
+                    raise ElfError("the version table is damaged")
+                if not next_node:
+                    break
+                node += next_node
+            if not next_need:
+                return
+            need += next_need
+
+    def _read_definitions(self, address: int) -> None:
+        self._open(address)
+        self.defined, node = set(), 0
+        for _ in range(MAX_VERSIONS):
+            flags, index, first, next_node = self._record("2xHH6xII", node)
+            version = self._dynamic.text(self._record("I", node + first)[0])
+            if len(version) > 4096:
+                break
+            self.defined.add(version)
+            if not flags & VER_FLG_BASE:
+                self.by_index[index & 0x7FFF] = version
+            if not next_node:
+                return
+            node += next_node
+        raise ElfError("the version table is damaged")

@@ -1,0 +1,1 @@
+"""The interpreter, sys.path, distributions, and who owns which file."""

@@ -1,0 +1,1 @@
+"""Follows a package's Python code and drives the loader with it."""

@@ -1,0 +1,1 @@
+"""ld.so for glibc and musl: search, cache, versions and scope. Knows nothing of Python."""

@@ -1,0 +1,96 @@
+"""The report: what `scan()` and `explain()` return and every format prints."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Severity = Literal["error", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+
+
+@dataclass(frozen=True)
+class Fix:
+    """One way out. `command` is a shell line, or for an image a Dockerfile line; None when only words can help."""
+
+    summary: str
+    command: str | None = None
+
+
+@dataclass(frozen=True)
+class Symbol:
+    name: str
+    demangled: str
+    version: str | None = None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One labelled line that backs a finding, such as `needs`, `has` or `picked`."""
+
+    label: str
+    text: str
+    remark: str = ""
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    severity: Severity
+    headline: str
+    cause: str
+    distributions: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    libraries: tuple[str, ...] = ()
+    loader_message: str | None = None
+    symbols: tuple[Symbol, ...] = ()
+    fixes: tuple[Fix, ...] = ()
+    evidence: tuple[Evidence, ...] = ()
+    versions: tuple[str, ...] = ()
+    modules: tuple[str, ...] = ()
+    environment: int | None = None  # an index into Report.environments; None for a finding made from a log alone
+
+
+@dataclass(frozen=True)
+class Module:
+    name: str
+    path: str
+    distribution: str | None
+    loads: bool | None
+    environment: int = 0
+
+
+@dataclass(frozen=True)
+class Environment:
+    python: str
+    version: str
+    libc: str
+    machine: str
+    path: tuple[str, ...]
+    prefix: str
+    distributions: int
+    image: str | None = None  # the image or root filesystem that holds it; None on the host
+
+
+@dataclass(frozen=True)
+class Skipped:
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Report:
+    environments: tuple[Environment, ...] = ()
+    modules: tuple[Module, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    skipped: tuple[Skipped, ...] = ()
+    unscanned: tuple[Skipped, ...] = ()  # whole targets that could not be scanned
+    ignored: int = 0
+    remark: str | None = None  # what to say when a log holds no native failure
+    seconds: float = 0.0
+
+    def count(self, severity: Severity) -> int:
+        return sum(finding.severity == severity for finding in self.findings)
+
+    def exit_status(self, strict: bool = False) -> int:
+        if self.unscanned:
+            return 2
+        return int(bool(self.count("error") or (strict and self.count("warning"))))

@@ -1,0 +1,117 @@
+"""The filesystem interface that every scan goes through."""
+
+import errno
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping
+from enum import Enum
+from typing import NamedTuple
+
+from abiscan.elf.blob import Blob
+
+MAX_TEXT_BYTES = 64 << 20
+
+
+class Kind(Enum):
+    FILE = "file"
+    DIRECTORY = "directory"
+    SPECIAL = "FIFO, socket or device"
+
+
+class Stat(NamedTuple):
+    kind: Kind
+    size: int
+    identity: Hashable  # equal for two names of one file, like device and inode
+
+
+class Listing(NamedTuple):
+    """A directory's names. `files` holds all that is neither a directory nor a symlink."""
+
+    files: list[str]
+    directories: list[str]
+    links: list[str]
+
+
+class Step(NamedTuple):
+    """The build step of an image that last wrote or deleted a path."""
+
+    number: int
+    command: str
+    deleted: bool
+
+
+class Root(ABC):
+    """A read-only tree of absolute POSIX paths.
+
+    Paths resolve as the kernel resolves them: symlinks are followed, and `..` is never collapsed as text. Failures
+    are OSErrors with the kernel's errno.
+    """
+
+    @abstractmethod
+    def listing(self, path: str) -> Listing: ...
+
+    @abstractmethod
+    def stat(self, path: str) -> Stat: ...
+
+    @abstractmethod
+    def readlink(self, path: str) -> str | None:
+        """The target of the symlink at `path`; None for anything else, or nothing."""
+
+    @abstractmethod
+    def realpath(self, path: str) -> str:
+        """`path` with no symlinks, as far as it exists. Never raises."""
+
+    @abstractmethod
+    def open(self, path: str) -> Blob:
+        """A regular file's content. Anything else is an OSError, without blocking."""
+
+    def step(self, path: str) -> Step | None:
+        return None
+
+    def read(self, path: str) -> bytes:
+        """The whole of a source or metadata file."""
+        blob = self.open(path)
+        if blob.size > MAX_TEXT_BYTES:
+            raise OSError(errno.EFBIG, f"larger than the limit of {MAX_TEXT_BYTES >> 20} MiB", path)
+        return blob.read(0, blob.size)
+
+    def text(self, path: str) -> str:
+        """A file's text; empty where there is no such file."""
+        try:
+            return self.read(path).decode("utf-8-sig", "surrogateescape")
+        except OSError:
+            return ""
+
+    def kind(self, path: str) -> Kind | None:
+        try:
+            return self.stat(path).kind
+        except OSError:
+            return None
+
+    def is_file(self, path: str) -> bool:
+        return self.kind(path) is Kind.FILE
+
+    def is_dir(self, path: str) -> bool:
+        return self.kind(path) is Kind.DIRECTORY
+
+    def names(self, path: str) -> list[str]:
+        """A directory's names in order; none where there is no such directory."""
+        try:
+            files, directories, links = self.listing(path)
+        except OSError:
+            return []
+        return sorted(files + directories + links)
+
+
+class System(NamedTuple):
+    """Where a process would start: its files, variables and working directory."""
+
+    root: Root
+    variables: Mapping[str, str]
+    cwd: str
+    image: str | None = None  # how the report names an image or root filesystem; None on the host
+    command: tuple[str, ...] = ()  # an image's Entrypoint and Cmd
+
+    def absolute(self, path: str) -> str:
+        if path.startswith("/"):
+            return path
+        return f"{self.cwd.rstrip('/')}/{path}" if path else self.cwd

@@ -1,0 +1,91 @@
+"""The filesystem of the machine that abiscan runs on."""
+
+import errno
+import os
+import stat
+from collections import OrderedDict
+
+from abiscan.elf.blob import Blob
+from abiscan.roots.base import Kind, Listing, Root, Stat
+
+MAX_OPEN_FILES = 32
+_KINDS = {stat.S_IFREG: Kind.FILE, stat.S_IFDIR: Kind.DIRECTORY}
+
+
+class HostRoot(Root):
+    """Reads with pread, not mmap: a file that shrinks cannot kill the scan, and few descriptors stay open."""
+
+    def __init__(self) -> None:
+        self._descriptors: OrderedDict[str, int] = OrderedDict()
+
+    def __del__(self) -> None:
+        for descriptor in self._descriptors.values():
+            os.close(descriptor)
+
+    def listing(self, path: str) -> Listing:
+        found = files, directories, links = Listing([], [], [])
+        with os.scandir(_checked(path)) as entries:
+            for entry in entries:
+                if entry.is_symlink():
+                    links.append(entry.name)
+                elif entry.is_dir():
+                    directories.append(entry.name)
+                else:
+                    files.append(entry.name)
+        return found
+
+    def stat(self, path: str) -> Stat:
+        found = os.stat(_checked(path))
+        return Stat(_KINDS.get(stat.S_IFMT(found.st_mode), Kind.SPECIAL), found.st_size, (found.st_dev, found.st_ino))
+
+    def readlink(self, path: str) -> str | None:
+        try:
+            return os.readlink(_checked(path))
+        except OSError:
+            return None
+
+    def realpath(self, path: str) -> str:
+        try:
+            return os.path.realpath(_checked(path))
+        except OSError:
+            return path
+
+    def open(self, path: str) -> Blob:
+        # Merely opening a device can have effects, so look first.
+        found = os.stat(_checked(path))
+        if stat.S_ISDIR(found.st_mode):
+            raise OSError(errno.EISDIR, "Is a directory", path)
+        if not stat.S_ISREG(found.st_mode):
+            raise OSError(errno.EINVAL, f"Is a {Kind.SPECIAL.value}", path)
+        self.descriptor(path)
+        return _HostFile(self, path, found.st_size)
+
+    def descriptor(self, path: str) -> int:
+        descriptor = self._descriptors.get(path)
+        if descriptor is None:
+            if len(self._descriptors) >= MAX_OPEN_FILES:
+                os.close(self._descriptors.popitem(last=False)[1])
+            descriptor = self._descriptors[path] = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        return descriptor
+
+
+class _HostFile:
+    __slots__ = ("_path", "_root", "size")
+
+    def __init__(self, root: HostRoot, path: str, size: int) -> None:
+        self._root, self._path, self.size = root, path, size
+
+    def read(self, offset: int, size: int) -> bytes:
+        if offset >= self.size:
+            return b""
+        return os.pread(self._root.descriptor(self._path), min(size, self.size - offset), offset)
+
+
+def _checked(path: str) -> str:
+    """Paths come from scanned files, and `os` raises ValueError on those that no file can have."""
+    try:
+        if "\0" not in path and (path.isascii() or os.fsencode(path)):
+            return path
+    except UnicodeError:
+        pass
+    raise OSError(errno.ENOENT, "No such file or directory", path)
