@@ -63,7 +63,9 @@ class Layout:
         if self.wide:
             self.segments = list(map(Segment._make, struct.iter_unpack(self.order + "II6Q", table)))
         else:
-            self.segments = [Segment(f[0], f[6], *f[1:6], f[7]) for f in struct.iter_unpack(self.order + "8I", table)]
+            self.segments = [
+                Segment._make((f[0], f[6], *f[1:6], f[7])) for f in struct.iter_unpack(self.order + "8I", table)
+            ]
         self.loads = [segment for segment in self.segments if segment.type == PT_LOAD]
 
     @property

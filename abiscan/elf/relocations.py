@@ -1,6 +1,6 @@
 """The relocations that name a symbol or a thread-local block, in the order that the loader applies them."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from abiscan.elf import dynamic as tag
@@ -26,13 +26,14 @@ def _tables(dynamic: Dynamic) -> Iterator[tuple[bytes, int, bool]]:
             yield dynamic.layout.read(tags[start] + skipped, tags[size] - skipped), words, start == tag.DT_JMPREL
 
 
-def relocations(dynamic: Dynamic) -> list[Relocation]:
+def relocations(dynamic: Dynamic, types: Container[int | None] | None = None) -> list[Relocation]:
     layout = dynamic.layout
-    shift = 32 if layout.wide else 8
+    shift, mask = (32, 0xFFFFFFFF) if layout.wide else (8, 0xFF)
     return [
-        Relocation(info & (1 << shift) - 1, info >> shift, in_plt)
+        Relocation(info & mask, info >> shift, in_plt)
         for data, words, in_plt in _tables(dynamic)
         for info in layout.numbers(layout.word, data)[1::words]
+        if types is None or info & mask in types
     ]
 
 

@@ -14,6 +14,7 @@ class VersionNeed(NamedTuple):
     library: str
     name: str
     weak: bool
+    number: int
 
 
 class Versions:
@@ -45,7 +46,7 @@ class Versions:
             while True:
                 flags, index, name, next_node = self._record("4xHHII", node)
                 version = self.by_index[index & 0x7FFF] = text(name)
-                self.needs.append(VersionNeed(library, version, bool(flags & VER_FLG_WEAK)))
+                self.needs.append(VersionNeed(library, version, bool(flags & VER_FLG_WEAK), index & 0x7FFF))
                 if len(self.needs) > MAX_VERSIONS or len(version) > 4096:
                     raise ElfError("the version table is damaged")
                 if not next_node:

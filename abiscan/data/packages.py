@@ -1,0 +1,61 @@
+"""What no reading of a package can show. An unknown package must be judged well with no entry here."""
+
+import re
+from typing import NamedTuple
+
+
+class Framework(NamedTuple):
+    libraries: re.Pattern[str]
+    symbols: re.Pattern[bytes]
+
+
+# Their add-ons have no search path to them, and users know to import the framework first.
+FRAMEWORKS = {
+    "torch": Framework(
+        re.compile(r"lib(torch|c10|caffe2)(_(cpu|cuda|hip|xpu|python|gpu)\w*)?\.so(\.1)?$"),
+        re.compile(rb"_Z[A-Z]*(2at|3c10|4c10d|5torch|6caffe2)\d|_Z\d+_*TH[CP]|TH[CP][A-Za-z]|aoti_torch_"),
+    ),
+    "tensorflow": Framework(
+        re.compile(r"libtensorflow_(framework|cc)\.so|_pywrap_tensorflow_internal\.so"),
+        re.compile(rb"_Z[A-Z]*10tensorflow"),
+    ),
+}
+
+# Functions that dlopen their argument from code that is too dynamic to follow, or from C++.
+OPENERS = (
+    "torch.ops.load_library",
+    "torch.classes.load_library",
+    "tensorflow.load_op_library",
+    "tensorflow.load_library",
+)
+
+# Loaded on first use, like an optional back end, but the reason that people install the package.
+MAIN_FEATURES = re.compile(
+    r"""
+      cupy(_backends)?/cuda/(libs/)?(cublas|cufft|curand|cusolver|cusparse)\.
+    | onnxruntime/capi/libonnxruntime_providers_cuda\.so
+    | (PyQt[56]|PySide[26])/Qt(Core|Gui|Widgets)\.
+    """,
+    re.VERBOSE,
+)
+
+# Opened from C++ after the package has made this sibling global; the CUDA libraries come from `import torch` or
+# onnxruntime.preload_dlls().
+OPENED_AFTER = {"libonnxruntime_providers_cuda.so": "libonnxruntime_providers_shared.so"}
+
+# The standard library's modules that Python builds without, and few programs use.
+OPTIONAL_STANDARD_MODULES = re.compile(
+    r"_tkinter|_g?dbm|readline|_curses|_?nis|ossaudiodev|_?crypt$|_uuid|_?xx|_\w*test"
+)
+
+# Standard packages that fail with an extension module, where others fall back on Python code.
+STANDARD_IMPORTS = {
+    "bz2": "_bz2",
+    "ctypes": "_ctypes",
+    "curses": "_curses",
+    "gzip": "zlib",
+    "lzma": "_lzma",
+    "sqlite3": "_sqlite3",
+    "ssl": "_ssl",
+    "tkinter": "_tkinter",
+}

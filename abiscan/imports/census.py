@@ -1,0 +1,209 @@
+"""Every native file of an environment, each tried alone in a fresh interpreter."""
+
+import posixpath
+from functools import cached_property
+
+from abiscan.elf.magic import machine_of, system_of
+from abiscan.environment.distribution import Distribution
+from abiscan.environment.inventory import NativeFile, native_file
+from abiscan.environment.wheel_tags import Platform, of_tag, wheel_differences
+from abiscan.imports.entry import Entry
+from abiscan.imports.numpy_check import NumpyCheck
+from abiscan.imports.target import Target
+from abiscan.loader.library import Effect, Library, Refusal
+from abiscan.loader.objects import Cause, Fault, Load
+from abiscan.loader.process import RTLD_NOW, Process
+
+_SEARCHED_BYTES = 64 << 20
+
+
+class Census:
+    def __init__(self, target: Target) -> None:
+        self._target, self._catalogue = target, target.installation.catalogue
+        self.files = target.installation.inventory.files
+        self.entries: dict[str, Entry] = {}  # by path
+        self.modules: dict[str, Entry] = {}  # by import name
+        self.shadowed: list[tuple[str, NativeFile]] = []  # names that lead to Python source instead
+        self.absent: dict[str, Entry] = {}  # modules that import cannot find
+        self.gone: dict[str, Distribution] = {}  # recorded files that the disk lacks
+        self.numpy = NumpyCheck(target)
+        claims: dict[str, list[NativeFile]] = {}
+        for file in self.files:
+            if file.module:
+                claims.setdefault(file.module, []).append(file)
+        for name, files in claims.items():
+            self._add_module(name, files)
+        self._add_gone()
+        self.numpy.check(self.modules.values())
+        self._add_libraries()
+
+    @cached_property
+    def by_name(self) -> dict[str, list[NativeFile]]:
+        found: dict[str, list[NativeFile]] = {}
+        for file in self.files:
+            found.setdefault(file.path.rpartition("/")[2], []).append(file)
+        return found
+
+    def entry(self, path: str, module: str | None, package: str) -> Entry:
+        if path not in self.entries:
+            owner = self._catalogue.owner(path) or self._catalogue.python
+            self.entries[path] = Entry(path, module, self._target.finder.unit(module or package), owner)
+        return self.entries[path]
+
+    def attempt(self, entry: Entry, process: Process, flags: int = RTLD_NOW) -> None:
+        load = process.attempt(entry.path, flags)
+        entry.load, entry.process = load, process
+        entry.faults = load.faults or (
+            self.faults_after_loading(entry.module, entry.path, load) if entry.module else ()
+        )
+
+    def faults_after_loading(self, name: str, path: str, load: Load) -> list[Fault]:
+        """What CPython and the module's own start-up check."""
+        if load.scope and not self._has_init(name, load):
+            message = f"dynamic module does not define module export function ({_init_names(name)[0]})"
+            return [Fault(Cause.NO_INIT, message, _init_names(name)[0], path)]
+        fault = self.numpy.faults.get(path) or (
+            self._python_mismatch(path, load) if path.endswith(f"/{name.rpartition('.')[2]}.so") else None
+        )
+        return [fault] if fault else []
+
+    def built_for(self, path: str) -> Platform:
+        """What a file's name and first bytes say."""
+        named = of_tag("." + path.rpartition("/")[2].partition(".")[2])
+        try:
+            head = self._target.root.open(path).read(0, 64)
+        except OSError:
+            return named
+        library = self._target.linker.shelf.get(path)
+        needed = " ".join(library.elf.needed) if isinstance(library, Library) else ""
+        libc = "musl" if "libc.musl-" in needed else "glibc" if "libc.so.6" in needed else named.libc
+        return Platform(system_of(head) or named.system, machine_of(head) or named.machine, libc, named.python)
+
+    def is_foreign(self, distribution: Distribution) -> bool:
+        return bool(wheel_differences(distribution.tags, self._target.platform))
+
+    def _has_init(self, name: str, load: Load) -> bool:
+        names = _init_names(name)[: 2 if self._target.installation.interpreter.version >= (3, 15) else 1]
+        return any(self._target.linker.binder.definer((init.encode(), None), load.scope) for init in names)
+
+    def _python_mismatch(self, path: str, load: Load) -> Fault | None:
+        """A bare `.so` says nothing of its Python, but its wheel does, and pybind11 checks."""
+        entry, own = self.entries.get(path), self._target.platform.python or ""
+        if entry is None or not load.scope or not self.is_foreign(entry.distribution):
+            return None
+        built = {of_tag(abi).python for _, abi, _ in entry.distribution.tags}
+        if None in built or own in built:
+            return None
+        message = f"Python version mismatch: module was compiled for Python {min(map(str, built))}"
+        if b"Python version mismatch" in load.scope[0].library.elf.layout.blob.read(0, _SEARCHED_BYTES):
+            return Fault(Cause.PLATFORM, message, path=path)
+        entry.warning = Fault(Cause.PLATFORM, "", path=path)
+        return None
+
+    def _add_module(self, name: str, files: list[NativeFile]) -> None:
+        target = self._target
+        spec = target.finder.find(name)
+        if spec and spec.origin and spec.is_extension:
+            file = next((file for file in files if file.path == spec.origin), None)
+            if file and self._is_module(name, file):
+                entry = self.modules[name] = self.entry(file.path, name, file.package)
+                self.attempt(entry, target.process)
+        elif spec and spec.origin:
+            if tagged := [file for file in files if file.suffix != ".so"]:
+                self.shadowed.append((name, tagged[0]))
+        elif file := next(filter(self._is_visible, files), None):
+            if file.suffix in target.finder.extension_suffixes and not self._is_stranded(file):
+                reason = f"{file.path}: cannot open shared object file: No such file or directory"
+                self._add_absent(name, file, Fault(Cause.MISSING_FILE, reason, path=file.path))
+            else:
+                self._add_absent(name, file, Fault(Cause.PLATFORM, f"No module named {name!r}", path=file.path))
+
+    def _add_absent(self, name: str, file: NativeFile, fault: Fault) -> None:
+        entry = self.modules[name] = self.absent[name] = self.entry(file.path, name, file.package)
+        entry.faults = [fault]
+
+    def _is_stranded(self, file: NativeFile) -> bool:
+        return file.path.startswith(tuple(f"{site}/" for site in self._target.installation.stranded))
+
+    def _is_visible(self, file: NativeFile) -> bool:
+        """False for a file in a copy of a package that an earlier one on sys.path hides."""
+        parts = file.package.split(".") if file.package else []
+        for length in range(len(parts), 0, -1):
+            if package := self._target.finder.find(".".join(parts[:length])):
+                return file.path.startswith(tuple(f"{folder}/" for folder in package.locations))
+        return True
+
+    def _is_module(self, name: str, file: NativeFile) -> bool:
+        """Plain libraries are named like modules too."""
+        if file.suffix != ".so":
+            return True
+        library = self._target.linker.shelf.get(file.path)
+        if isinstance(library, Library):
+            return bool(
+                self._target.linker.binder.supplied(library, [(init.encode(), None) for init in _init_names(name)])
+            )
+        if library.effect is Effect.SKIPPED or self.built_for(file.path).system:
+            owner = self._catalogue.owner(file.path)
+            if owner is None or not self.is_foreign(owner):
+                return False  # shipped for another platform on purpose
+        return not name.rpartition(".")[2].startswith("lib")
+
+    def _add_gone(self) -> None:
+        catalogue, root = self._catalogue, self._target.root
+        present = {file.path for file in self.files}
+        for path, (owner, *_) in catalogue.claims.items():
+            if path in present or root.kind(path) or catalogue.by_name[owner.name] is not owner:
+                continue
+            if sum(other.name == owner.name and other.site == owner.site for other in catalogue.all) > 1:
+                continue  # the stale record of an earlier release
+            if (conda := catalogue.conda_package(owner)) and path not in conda.files:
+                continue
+            self.gone[path] = owner
+            folders = posixpath.dirname(path).removeprefix(owner.site).split("/")[1:]
+            importable = path.startswith(f"{owner.site}/") and all(map(str.isidentifier, folders))
+            file = native_file(path, ".".join(folders) if importable else "", importable)
+            name = file.module if file.suffix != ".so" or not posixpath.basename(path).startswith("lib") else None
+            if name and name not in self.modules and not ((spec := self._target.finder.find(name)) and spec.origin):
+                self._add_absent(name, file, Fault(Cause.MISSING_FILE, f"No module named {name!r}", path=path))
+            elif not name:
+                message = f"{path}: cannot open shared object file: No such file or directory"
+                self.entry(path, None, file.package).faults = [Fault(Cause.MISSING_FILE, message, path=path)]
+
+    def _add_libraries(self) -> None:
+        """Those that no module needs, which Python code may open."""
+        target = self._target
+        needed = {name for entry in self.modules.values() if entry.load for name in entry.load.names}
+        libraries = [
+            file
+            for file in self.files
+            if file.package
+            and file.path not in self.entries
+            and file.module not in self.modules
+            and file.path.rpartition("/")[2] not in needed
+            and self._is_visible(file)
+            and self._has_code(file)
+        ]
+        for file in libraries:
+            library = target.linker.shelf.get(file.path)
+            needed.update(() if isinstance(library, Refusal) else library.elf.needed)
+        for file in libraries:
+            if file.path.rpartition("/")[2] not in needed:
+                self.attempt(self.entry(file.path, None, file.package), target.process)
+
+    def _has_code(self, file: NativeFile) -> bool:
+        """A wheel of bare libraries, like NVIDIA's, opens none of them."""
+        spec = self._target.finder.find(self._target.finder.unit(file.package))
+        if spec is None or not spec.locations:
+            return False
+        sources = [
+            name for name in self._target.installation.folders.listing(spec.locations[0]).files if name.endswith(".py")
+        ]
+        return len(sources) > 1 or bool(spec.origin and self._target.source(spec.origin).data.strip())
+
+
+def _init_names(module: str) -> tuple[str, str]:
+    last = module.rpartition(".")[2]
+    if last.isascii():
+        return f"PyInit_{last}", f"PyModExport_{last}"
+    coded = last.encode("punycode").decode().replace("-", "_")
+    return f"PyInitU_{coded}", f"PyModExportU_{coded}"

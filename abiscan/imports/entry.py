@@ -1,0 +1,37 @@
+"""One native file that Python may load, and all that the survey learns about it."""
+
+from collections.abc import Sequence
+
+from abiscan.environment.distribution import Distribution
+from abiscan.loader.objects import Cause, Fault, Load
+from abiscan.loader.process import Process
+
+
+class Entry:
+    """Also stands for a system library that Python code asks for in vain; `path` is then that code's file."""
+
+    def __init__(self, path: str, module: str | None, unit: str, distribution: Distribution) -> None:
+        self.path, self.module, self.unit, self.distribution = path, module, unit, distribution
+        self.faults: Sequence[Fault] = ()
+        self.load: Load | None = None
+        self.process: Process | None = None  # the one in which it was last tried
+        self.is_entry_point = module is not None
+        self.is_plain_library = False  # named like a module, but opened through ctypes or cffi
+        self.opened = False  # by the code that importing its package runs
+        self.breaks: str | None = None  # the ordinary import that fails because of it
+        self.blocked = False  # its package's import fails first
+        self.undecided: str | None = None
+        self.framework: str | None = None  # what must be imported before it
+        self.warning: Fault | None = None  # it loads, and can misbehave
+
+    @property
+    def cause(self) -> Cause | None:
+        return self.faults[0].cause if self.faults else None
+
+    @property
+    def missing(self) -> list[str]:
+        return [fault.name for fault in self.faults if fault.cause is Cause.MISSING_LIBRARY]
+
+    @property
+    def loads(self) -> bool | None:
+        return False if self.faults or self.blocked or self.is_plain_library else None if self.undecided else True

@@ -1,0 +1,166 @@
+"""One package's import, traced, and what that says about each of its native files."""
+
+from abiscan.data.packages import FRAMEWORKS, MAIN_FEATURES, OPENED_AFTER
+from abiscan.imports.entry import Entry
+from abiscan.imports.guide import UnitGuide
+from abiscan.imports.target import Target
+from abiscan.imports.tracer import Tracer
+from abiscan.imports.units import Unit
+from abiscan.imports.values import Opening, Raised
+from abiscan.imports.world import World
+from abiscan.loader.library import Library
+from abiscan.loader.objects import Cause
+from abiscan.loader.process import RTLD_GLOBAL, RTLD_NOW, Process
+
+
+class Examination:
+    def __init__(self, target: Target, world: World, unit: Unit, after: str | None = None) -> None:
+        """`after` names a module that the user imports first."""
+        self._target, self._world, self._census, self._unit = target, world, world.census, unit
+        self.process = target.process.fork()
+        self._pending = [entry for entry in unit.entries if self._is_pending(entry)]
+        self._guide = UnitGuide(world, unit, self.process, list(self._pending))
+        self._tracer = Tracer(target, self.process, self._guide)
+        self.failures: list[tuple[str, Opening]] = []  # each ordinary import that fails, with each cause
+        self._stopped = False  # by something that is not native, and may be a misreading
+        self._blocked: list[str] = []
+        if after:
+            self._import(after, ordinary=False)
+        self._import(unit.name, ordinary=unit.name not in self._census.modules or not unit.name.startswith("_"))
+        namesake = f"{unit.name}.{unit.name.rpartition('.')[2]}"
+        if not self._blocked and (target.finder.find(namesake) or namesake in self._census.absent):
+            self._import(namesake, ordinary=True)
+
+    def _is_pending(self, entry: Entry) -> bool:
+        if entry in self._world.threats:
+            return True
+        return bool(entry.faults) and (entry.module is not None or self._unit.loader_code)
+
+    def _import(self, name: str, ordinary: bool) -> Raised | None:
+        self._guide.forced.update(name.rsplit(".", count)[0] for count in range(name.count(".") + 1))
+        raised = self._tracer.trace(name)
+        if raised and raised.causes:
+            self._blocked.append(name)
+            self.failures += [(name, cause) for cause in raised.causes if ordinary]
+        self._stopped |= bool(raised and not raised.causes)
+        return raised
+
+    @property
+    def opens_libraries(self) -> bool:
+        openings = self._tracer.openings
+        return bool(self._tracer.opener.guesses) or any(
+            opening.load and not opening.faults and opening.name not in self._census.modules for opening in openings
+        )
+
+    def has_imported(self, name: str) -> bool:
+        return self._tracer.has_imported(name)
+
+    @property
+    def guesses(self) -> bool:
+        """Whether it opens something by a name that could not be worked out."""
+        return bool(self._tracer.opener.guesses)
+
+    def conclude(self) -> None:
+        """Give every entry of the package its outcome."""
+        by_import = len(self._tracer.openings)
+        if any(entry.faults and entry.module for entry in self._unit.entries) and self._unit.name not in self._blocked:
+            for package in sorted({(entry.module or "").rpartition(".")[0] for entry in self._unit.entries} - {""}):
+                self._import(package, ordinary=False)
+        seen: set[Entry] = set()
+        for number, opening in enumerate(self._tracer.openings):
+            if entry := self._own_entry(opening):
+                if entry not in seen or entry.faults:
+                    entry.faults, entry.load, entry.process = opening.faults, opening.load, self.process
+                seen.add(entry)
+                entry.opened |= number < by_import
+                entry.is_entry_point = True
+        for entry in self._unit.entries:
+            if entry not in seen and entry.load and (entry in self._pending or self._meets_other_copy(entry)):
+                self._census.attempt(entry, self.process, self._tracer.opener.flags if entry.module else RTLD_NOW)
+            blocked = bool(entry.module) and any(f"{entry.module}.".startswith(f"{name}.") for name in self._blocked)
+            entry.blocked = blocked
+            if entry.missing:
+                self._allow_for_unseen_code(entry, is_blocked=self._unit.name in self._blocked and entry not in seen)
+
+    def _own_entry(self, opening: Opening) -> Entry | None:
+        if opening.path is None:
+            return None
+        path = opening.path if opening.path in self._census.entries else self._world.catalogue.tidy(opening.path)
+        entry = self._census.entries.get(path)
+        if entry is None and self._target.root.kind(path):
+            owner = self._world.catalogue.owner(path)
+            if owner is not None and owner is self._unit.distribution:
+                self._unit.entries.append(entry := self._census.entry(path, None, self._unit.name))
+        return entry if entry and entry.unit == self._unit.name else None
+
+    def _meets_other_copy(self, entry: Entry) -> bool:
+        names = self.process.names
+        return entry.load is not None and any(
+            names[name].library is not entry.load.names[name].library for name in entry.load.names.keys() & names.keys()
+        )
+
+    def _allow_for_unseen_code(self, entry: Entry, is_blocked: bool) -> None:
+        """A library that lies in the environment may be loaded by code that the trace did not get through."""
+        if is_blocked:
+            entry.faults = [fault for fault in entry.faults if not self._supplied_by_failure(fault.name)]
+            return
+        sibling = OPENED_AFTER.get(entry.path.rpartition("/")[2])
+        if not (sibling or self._may_have_missed(entry)):
+            return
+        process = self.process.fork()
+        if sibling:
+            process.dlopen(f"{entry.path.rpartition('/')[0]}/{sibling}", RTLD_NOW | RTLD_GLOBAL)
+        if not [name for name in entry.missing if self._preload(name, process, set())]:
+            return
+        wanted = ", ".join(entry.missing)
+        self._census.attempt(entry, process)
+        if not entry.faults:
+            entry.undecided = None if sibling else f"it loads if the package's own code has loaded {wanted} by then"
+            entry.blocked = False
+            self.failures = [(name, cause) for name, cause in self.failures if self._own_entry(cause) is not entry]
+            if not self.failures:
+                for other in self._unit.entries:
+                    other.blocked = False
+                self._blocked.clear()
+
+    def _supplied_by_failure(self, soname: str) -> bool:
+        """Whether the rest of an import that fails might have loaded it."""
+        return soname in self._census.by_name
+
+    def _may_have_missed(self, entry: Entry) -> bool:
+        tracer = self._tracer
+        if tracer.gave_up or self.guesses or self._stopped or not (entry.module or entry.opened):
+            return not MAIN_FEATURES.search(entry.path)
+        # A compiled module's own imports cannot be read.
+        earlier = (self._census.entries.get(opening.path or "") for opening in tracer.openings if not opening.faults)
+        return any(other and other.module and other.distribution is entry.distribution for other in earlier)
+
+    def _preload(self, soname: str, process: Process, tried: set[str]) -> bool:
+        tried.add(soname)
+        for file in self._census.by_name.get(soname, ()):
+            if isinstance(self._target.linker.shelf.get(file.path), Library):
+                for fault in process.attempt(file.path).faults:
+                    if fault.cause is Cause.MISSING_LIBRARY and fault.name not in tried:
+                        self._preload(fault.name, process, tried)
+                if not process.dlopen(file.path).faults:
+                    return True
+        return False
+
+
+def wanted_framework(unit: Unit, world: World) -> str | None:
+    """The installed framework whose libraries or symbols the package's files still lack."""
+    for name, framework in FRAMEWORKS.items():
+        host = world.units.get(name)
+        if host is None or host.spec is None or host is unit:
+            continue
+        required = unit.distribution is not None and host.distribution in world.catalogue.dependencies(
+            unit.distribution
+        )
+        for entry in unit.entries:
+            symbols = entry.faults[0].symbols if entry.faults else ()
+            if any(framework.symbols.match(symbol) for symbol, _ in symbols) or any(
+                framework.libraries.match(soname) or (required and host in world.suppliers(soname))
+                for soname in entry.missing
+            ):
+                return name
+    return None

@@ -1,0 +1,81 @@
+"""Which file an import name leads to, by the rules of CPython's path finder."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from abiscan.environment.installation import Installation
+
+
+class Spec(NamedTuple):
+    name: str
+    origin: str | None  # None for a namespace package
+    locations: tuple[str, ...] = ()  # a package's folders
+
+    @property
+    def is_extension(self) -> bool:
+        return self.origin is not None and self.origin.endswith(".so")
+
+
+class Finder:
+    def __init__(self, installation: Installation, suffixes: Sequence[str]) -> None:
+        self._installation, self.extension_suffixes = installation, suffixes
+        self._suffixes = (*suffixes, ".py", ".pyc")
+        self._names: dict[str, tuple[set[str], set[str]]] = {}
+        self._specs: dict[str, Spec | None] = {}
+
+    def find(self, name: str) -> Spec | None:
+        """With sys.path as it is at start-up."""
+        if name not in self._specs:
+            parent, path = name.rpartition(".")[0], self._installation.path
+            above = self.find(parent) if parent else None
+            spec = self.find_in(name, above.locations if above else () if parent else path.entries)
+            if (spec is None or spec.origin is None) and name in path.mappings:
+                folder, _, stem = path.mappings[name].rpartition("/")
+                spec = self.find_in(name, [folder], stem) or spec
+            if spec is None and any(mapped.startswith(f"{name}.") for mapped in path.mappings):
+                spec = Spec(name, None)
+            self._specs[name] = spec
+        return self._specs[name]
+
+    def forget(self) -> None:
+        self._specs.clear()
+
+    def find_in(self, name: str, folders: Sequence[str], stem: str | None = None) -> Spec | None:
+        stem, portions = stem or name.rpartition(".")[2], []
+        for folder in folders:
+            if stem in self._contents(folder)[1]:
+                if init := self._file(f"{folder}/{stem}", "__init__"):
+                    return Spec(name, init, (f"{folder}/{stem}", *self._other_portions(init, stem, folder, folders)))
+                portions.append(f"{folder}/{stem}")
+            if file := self._file(folder, stem):
+                return Spec(name, file)
+        return Spec(name, None, tuple(portions)) if portions else None
+
+    def unit(self, name: str) -> str:
+        """The outermost part of a name that is more than a namespace: what an ordinary import of it starts with."""
+        parts = name.split(".")
+        for length in range(1, len(parts)):
+            spec = self.find(prefix := ".".join(parts[:length]))
+            if spec is None or spec.origin:
+                return prefix
+        return name
+
+    def _other_portions(self, init: str, stem: str, folder: str, folders: Sequence[str]) -> list[str]:
+        """A namespace package of the older kind spreads over sys.path from its __init__.py."""
+        others = [f"{other}/{stem}" for other in folders if other != folder and stem in self._contents(other)[1]]
+        text = self._installation.root.text(init) if others else ""
+        return others if "extend_path" in text or "declare_namespace" in text else []
+
+    def _file(self, folder: str, stem: str) -> str | None:
+        files = self._contents(folder)[0]
+        for suffix in self._suffixes:
+            if stem + suffix in files:
+                return f"{folder}/{stem}{suffix}"
+        return None
+
+    def _contents(self, folder: str) -> tuple[set[str], set[str]]:
+        if folder not in self._names:
+            files, directories, links = self._installation.folders.listing(folder)
+            dangling = [name for name in links if not self._installation.root.kind(f"{folder}/{name}")]
+            self._names[folder] = set(files).difference(dangling), set(directories)
+        return self._names[folder]

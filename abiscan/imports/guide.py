@@ -1,0 +1,89 @@
+"""Keeps a trace to the modules that can change the outcome for one package."""
+
+from abiscan.data.packages import FRAMEWORKS
+from abiscan.imports.entry import Entry
+from abiscan.imports.finder import Spec
+from abiscan.imports.units import MEDIUM, Unit
+from abiscan.imports.values import Opening
+from abiscan.imports.world import World
+from abiscan.loader.objects import Cause, Fault, Load
+from abiscan.loader.process import RTLD_GLOBAL, Process
+
+
+class UnitGuide:
+    """Follows all of a package while one of its files is *pending*: failing so far, or open to a rival library.
+
+    Other packages are followed while they can supply what is pending, or if they are broken. Otherwise only the
+    source files that may load a library are.
+    """
+
+    def __init__(self, world: World, unit: Unit, process: Process, pending: list[Entry]) -> None:
+        self._world, self._census, self._unit, self._process = world, world.census, unit, process
+        self.pending = pending
+        self.forced: set[str] = set()
+        self._unseen = set(unit.hot) if len(unit.sources) <= MEDIUM else set()
+        self._broken = world.broken_dependencies(unit)
+        self._suppliers = self._find_suppliers()
+
+    def follows(self, spec: Spec, flags: int) -> bool:
+        unit, origin = self._world.unit_of(spec.name), spec.origin or ""
+        self._unseen.discard(origin)
+        if spec.is_extension or spec.name in self.forced:
+            return spec.name in self.forced or unit is self._unit or self._matters(unit, flags) or bool(unit.hot)
+        if unit is self._unit:
+            return bool(self.pending or self._broken or self._unseen) or self._may_load(unit, spec)
+        return self._matters(unit, flags) or (self._world.loads_libraries(unit) and self._may_load(unit, spec))
+
+    def may_read(self, spec: Spec) -> bool:
+        unit = self._world.unit_of(spec.name)
+        return unit is self._unit or bool(unit.hot) or unit.name in FRAMEWORKS or self._is_own(unit)
+
+    def faults_after_loading(self, name: str, path: str, load: Load) -> list[Fault]:
+        return self._census.faults_after_loading(name, path, load)
+
+    def faults_of_absent(self, name: str) -> tuple[str, list[Fault]] | None:
+        entry = self._census.absent.get(name)
+        return (entry.path, list(entry.faults)) if entry else None
+
+    def opened(self, opening: Opening) -> None:
+        """A file that would load by now will also load whenever the rest of the import comes to it."""
+        if not self.pending or not opening.load or opening.faults:
+            return
+        names, count = opening.load.names, len(self.pending)
+        widens_scope = bool(opening.load.scope) and opening.load.scope[0].library in self._process.global_scope
+        for entry in list(self.pending):
+            if entry.path == opening.path:
+                self.pending.remove(entry)
+            elif (entry.cause is Cause.SYMBOL and widens_scope) or not names.keys().isdisjoint(self._wants(entry)):
+                self._census.attempt(entry, self._process)
+                if not entry.faults and not self._wants(entry):
+                    self.pending.remove(entry)
+        if count != len(self.pending) or any(name in names for name in self._wanted):
+            self._suppliers = self._find_suppliers()
+
+    def _wants(self, entry: Entry) -> set[str]:
+        """The sonames that, once loaded, would settle how a file fares."""
+        brought = entry.load.names if entry.load and entry.faults else ()
+        wanted = {*entry.missing, *self._world.contested.intersection(brought), *self._world.threats.get(entry, ())}
+        return {name for name in wanted if name not in self._process.names}
+
+    def _find_suppliers(self) -> set[Unit]:
+        self._wanted = {name for entry in self.pending for name in self._wants(entry)}
+        return {unit for name in self._wanted for unit in self._world.suppliers(name)} - {self._unit}
+
+    def _is_own(self, unit: Unit) -> bool:
+        return unit.distribution is not None and unit.distribution is self._unit.distribution
+
+    def _matters(self, unit: Unit, flags: int) -> bool:
+        if self.pending and unit.entries and flags & RTLD_GLOBAL:
+            return True
+        goals = self._suppliers | self._broken
+        if unit in goals or (self.pending and self._is_own(unit)):
+            return True
+        if not goals or unit.distribution is None:
+            return False
+        return not self._world.catalogue.dependencies(unit.distribution).isdisjoint(goal.distribution for goal in goals)
+
+    def _may_load(self, unit: Unit, spec: Spec) -> bool:
+        inside = tuple(f"{folder}/" for folder in spec.locations)
+        return spec.name == unit.name or spec.origin in unit.hot or any(path.startswith(inside) for path in unit.hot)

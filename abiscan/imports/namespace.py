@@ -1,0 +1,94 @@
+"""A module being traced, and which of its statements are worth running.
+
+Only two kinds run in their turn: those that import, and the *hot* ones, which mention a way to load a library or a
+name that leads to one. Any other statement runs when a name that it binds is first read.
+"""
+
+import re
+
+from abiscan.imports.finder import Spec
+from abiscan.imports.source import Source
+from abiscan.imports.values import Raised, Scope, Value
+
+_LOADING_WORDS = (
+    "CDLL", "cdll", "PyDLL", "pydll", "dlopen", "setdlopenflags", "getdlopenflags", "load_library", "load_op_library",
+    "find_library",
+)  # fmt: skip
+_IMPORTING_WORDS = ("import_module", "__import__", "sys.path", "addsitedir")
+_IMPORTS = (b"import", b"from")
+_COMPOUND = (b"try", b"if", b"with", b"for")
+_MAX_HOT_WORDS = 2000
+
+
+class Namespace(Scope):
+    def __init__(self, spec: Spec, source: Source) -> None:
+        super().__init__(None)
+        self.spec, self.source = spec, source
+        self.package = spec.name if spec.locations or not spec.origin else spec.name.rpartition(".")[0]
+        self.variables.update(__name__=spec.name, __package__=self.package, __file__=spec.origin)
+        if spec.locations:
+            self.variables["__path__"] = list(spec.locations)
+        self.imported = False  # as opposed to only being read for a value
+        self.failure: Raised | None = None
+        self.position: int | None = None  # the statement that is running; None before and after
+        self.ran: set[int] = set()
+        self.bound_at: dict[str, int] = {}
+        self.star_imports: list[Value] = []
+        self.loaders: set[str] = set()  # its names that lead to a library, and so are hot for importers too
+        self._hot: set[int] = set()
+        self._words: set[tuple[str, bool]] = set()
+
+    def find_hot_statements(self) -> None:
+        source = self.source
+        if source.opens_libraries:
+            for word in _LOADING_WORDS:
+                self.heat(word, loads=True)
+        if source.opens_libraries or self.spec.locations or not self.package:
+            for word in _IMPORTING_WORDS:
+                self.heat(word)
+            for number, _ in source.mentions(b"import"):
+                if source.data.startswith(b"def ", source.starts[number]):
+                    self.heat(source.defined_name(number) or "")
+
+    def heat(self, word: str, loads: bool = False) -> None:
+        """Mark the statements that use a word, and those that use any function or class that does."""
+        waiting = [word] if word else []
+        while waiting and len(self._words) < _MAX_HOT_WORDS:
+            if (word := waiting.pop(), loads) in self._words:
+                continue
+            self._words.add((word, loads))
+            for number in dict(self.source.mentions(word.encode("utf-8", "replace"))):
+                self._hot.add(number)
+                if name := self.source.defined_name(number):
+                    waiting.append(name)
+                    if loads:
+                        self.loaders.add(name)
+
+    def is_hot(self, number: int) -> bool:
+        return number in self._hot
+
+    def runs_in_turn(self, number: int) -> bool:
+        source = self.source
+        start = source.starts[number]
+        if source.data.startswith(_IMPORTS, start):
+            return True
+        if number in self._hot:
+            return source.defined_name(number) is None
+        if source.data.startswith(_COMPOUND, start):
+            text = source.text(number)
+            return b"import " in text or (source.opens_libraries and b"raise " in text)
+        return False
+
+    def due(self, name: str) -> list[int]:
+        """The statements still to run before a name has its value."""
+        after, before = self.bound_at.get(name, -1), len(self.source) if self.position is None else self.position
+        return [number for number in self.source.binders(name) if after < number < before and number not in self.ran]
+
+    def changed_out_of_sight(self, name: str) -> bool:
+        """Whether a function that is never followed could have rebound a name."""
+        if b"global " not in self.source.data:
+            return False
+        pattern = re.compile(rb"global [\w, ]*\b%b\b" % re.escape(name.encode("utf-8", "replace")))
+        return any(
+            not self.is_hot(n) and pattern.search(self.source.text(n)) for n in dict(self.source.mentions(b"global"))
+        )

@@ -1,0 +1,133 @@
+"""The outcome of every native file in an environment: alone first, and through its package's import where needed."""
+
+import re
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from abiscan.data.packages import MAIN_FEATURES
+from abiscan.imports.entry import Entry
+from abiscan.imports.examination import Examination, wanted_framework
+from abiscan.imports.startup import run_startup
+from abiscan.imports.target import Target
+from abiscan.imports.units import Unit
+from abiscan.imports.values import Opening
+from abiscan.imports.world import World
+from abiscan.loader.objects import Cause
+
+_RECURSION_LIMIT = 4000  # imports nest some eighty deep, and each takes a dozen frames
+
+
+@contextmanager
+def tracing() -> Iterator[None]:
+    """Room to recurse, and silence about the scanned code's dubious escapes."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+class Survey:
+    """Use it within `tracing()`."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        run_startup(target)
+        self.world = world = World(target, self._examine)
+        self.census = world.census
+        self._examined: dict[Unit, Examination | None] = {}
+        self._seen_broken: dict[Unit, set[Unit]] = {}
+        selected = [unit for unit in list(world.units.values()) if self._is_selected(unit)]
+        for unit in selected:
+            self._examine(unit)
+        for unit in selected:  # those that were examined before a package that they need was found broken
+            if world.broken_dependencies(unit) - self._seen_broken.get(unit, set()) and unit not in world.broken:
+                del self._examined[unit]
+                self._examine(unit)
+        self.entries = [
+            entry for unit in selected for entry in unit.entries if target.installation.selected(entry.path)
+        ]
+        for unit in selected:
+            examination = self._examined[unit]
+            for name, cause in examination.failures if examination else ():
+                self._blame(unit, name, cause)
+
+    def _is_selected(self, unit: Unit) -> bool:
+        selected, origin = self.target.installation.selected, unit.spec and unit.spec.origin
+        return bool(origin and selected(origin)) or any(selected(entry.path) for entry in unit.entries)
+
+    def _examine(self, unit: Unit) -> None:
+        if unit in self._examined:
+            return
+        self._examined[unit], world = None, self.world
+        for soname in {name for entry in unit.entries for name in entry.missing}:
+            for supplier in world.suppliers(soname):
+                self._examine(supplier)
+        self._seen_broken[unit] = broken = world.broken_dependencies(unit)
+        troubled = any(entry.faults or entry in world.threats for entry in unit.entries)
+        if not unit.name or not (troubled or broken or unit.hot):
+            return
+        examination = Examination(self.target, world, unit)
+        examination.conclude()
+        framework = wanted_framework(unit, world)
+        if framework and not examination.has_imported(framework):
+            self._examine(world.unit(framework))
+            failing = [entry for entry in unit.entries if entry.faults]
+            examination = Examination(self.target, world, unit, after=framework)
+            examination.conclude()
+            for entry in failing:
+                entry.framework = framework
+        self._examined[unit] = examination
+        if examination.failures or (unit.name in self.census.modules and self.census.modules[unit.name].faults):
+            world.broken.add(unit)
+        if examination.opens_libraries:
+            world.active.add(unit)
+        self._find_entry_points(unit, examination)
+
+    def _find_entry_points(self, unit: Unit, examination: Examination) -> None:
+        """Decide which files that the trace did not reach are opened later, and which are no modules at all."""
+        unreached = [e for e in unit.entries if not e.opened and (e.cause is Cause.NO_INIT or not e.is_entry_point)]
+        if not any(entry.faults for entry in unit.entries) or not unreached:
+            return
+        stems = {entry: re.sub(r"\..*", "", entry.path.rpartition("/")[2]) for entry in unreached}
+        named = unit.mentions(set(stems.values())) if unit.loader_code else set()
+        only_libraries = examination.guesses and not any(entry.module or entry.opened for entry in unit.entries)
+        for entry, stem in stems.items():
+            if entry.cause is Cause.NO_INIT and (stem in named or examination.guesses):
+                entry.faults, entry.blocked, entry.is_plain_library = (), False, True
+            elif entry.cause is Cause.SYMBOL and not entry.module:
+                entry.is_entry_point = unit.loader_code and self._lacks_anothers_symbols(entry, unit)
+            elif not entry.module:
+                entry.is_entry_point = stem in named or only_libraries or bool(MAIN_FEATURES.search(entry.path))
+
+    def _lacks_anothers_symbols(self, entry: Entry, unit: Unit) -> bool:
+        """As opposed to symbols that a sibling or a host program is meant to supply."""
+        catalogue, fault = self.world.catalogue, entry.faults[0]
+        owners = {catalogue.owner(catalogue.tidy(loaded.path)) for loaded in entry.load.scope} if entry.load else set()
+        siblings = [other.load.scope[0] for other in unit.entries if other.load and other.load.scope]
+        return bool(owners - {None, entry.distribution}) and not self.target.linker.binder.definer(
+            fault.symbols[0], siblings
+        )
+
+    def _blame(self, unit: Unit, name: str, cause: Opening) -> None:
+        """Mark the file that breaks an ordinary import, or stand in for one."""
+        catalogue = self.world.catalogue
+        entry = self.census.entries.get(catalogue.tidy(cause.path)) if cause.path else None
+        if entry and entry.faults:
+            if entry.breaks is None or entry.unit == unit.name:
+                entry.breaks = name
+            if entry not in self.entries:
+                self.entries.append(entry)
+            return
+        owner = catalogue.owner(cause.opener) or unit.distribution or catalogue.python
+        if owner is not unit.distribution and any(other.distribution is owner for other in self.world.broken):
+            return  # its own examination tells that story
+        stand_in = Entry(cause.opener, None, unit.name, owner)
+        stand_in.faults, stand_in.load, stand_in.breaks = cause.faults, cause.load, name
+        stand_in.is_entry_point = stand_in.opened = True
+        self.entries.append(stand_in)

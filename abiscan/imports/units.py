@@ -1,0 +1,112 @@
+"""The importable packages of an environment, and which of their source files mention loading a library."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+from abiscan.environment.distribution import Distribution
+from abiscan.imports.entry import Entry
+from abiscan.imports.finder import Spec
+from abiscan.imports.source import opens_libraries
+from abiscan.imports.target import Target
+
+# Reading every source file would take longer than the rest of the scan. In a package of more than SMALL files, and
+# with no failing binary, only the files whose names suggest it are searched for ctypes and cffi.
+SMALL, MEDIUM = 30, 150
+_LOADER_NAME = re.compile(
+    r"lib|ffi|dll|load(?!er_)|native|binding|ctypes|wrapper|c_?api|^_?(base|core|api|ext\w*|\w*init\w*)\.py"
+)
+_NOT_PRODUCT = frozenset(
+    {"tests", "test", "testing", "examples", "docs", "include", "__pycache__", "setup", "conftest"}
+)
+
+
+class Unit:
+    """A top-level package or module; inside a namespace package, the first real one."""
+
+    def __init__(self, target: Target, name: str, spec: Spec | None) -> None:
+        self._target, self.name, self.spec = target, name, spec
+        self.entries: list[Entry] = []
+
+    @cached_property
+    def distribution(self) -> Distribution | None:
+        if self.entries:
+            return self.entries[0].distribution
+        return self._target.installation.catalogue.owner(self.spec.origin) if self.spec and self.spec.origin else None
+
+    @cached_property
+    def sources(self) -> list[tuple[str, str, int]]:
+        """Each file's folder, name and depth."""
+        if self.spec is None:
+            return []
+        if not self.spec.locations:
+            folder, _, name = (self.spec.origin or "").rpartition("/")
+            return [(folder, name, 0)] if name.endswith(".py") else []
+        found, listings = [], self._target.installation.inventory.listings
+        waiting = [(folder, 0) for folder in self.spec.locations]
+        for folder, depth in waiting:
+            if listing := listings.get(folder):
+                found += [(folder, name, depth) for name in listing.files if name.endswith(".py")]
+                waiting += [(f"{folder}/{name}", depth + 1) for name in listing.directories if name not in _NOT_PRODUCT]
+        return found
+
+    @cached_property
+    def likely(self) -> set[str]:
+        """The files that are searched even when nothing is wrong."""
+        small, deepest = len(self.sources) <= SMALL, 2 if len(self.sources) <= MEDIUM else 1
+        namesake = f"{self.name.rpartition('.')[2]}.py"
+        return {
+            f"{folder}/{name}"
+            for folder, name, depth in self.sources
+            if small
+            or (
+                depth <= deepest
+                and (name == namesake or _LOADER_NAME.search(name))
+                and (name != "__init__.py" or not depth or _LOADER_NAME.search(folder.rpartition("/")[2]))
+            )
+        }
+
+    @cached_property
+    def hot(self) -> set[str]:
+        return {path for path in self.likely if self._target.source(path).opens_libraries}
+
+    @cached_property
+    def loader_code(self) -> bool:
+        """Whether any of its source loads a library. Reads it all, so this is for packages with a failing file."""
+        return bool(self.hot) or any(map(opens_libraries, self._all_text()))
+
+    def mentions(self, words: set[str]) -> set[str]:
+        found: set[str] = set()
+        for data in self._all_text():
+            found.update([word for word in words - found if word.encode("utf-8", "replace") in data])
+            if found == words:
+                break
+        return found
+
+    def _all_text(self) -> Iterator[bytes]:
+        return (self._target.read(f"{folder}/{name}") for folder, name, _ in self.sources)
+
+
+def installed_units(target: Target) -> Iterator[str]:
+    installation = target.installation
+    interpreter, path = installation.interpreter, installation.path
+    yield from path.mappings
+    for entry in path.entries:
+        if entry not in (interpreter.stdlib, interpreter.dynload):
+            listing = installation.inventory.listing(entry)
+            # Loose files beside a project's own packages are its scripts, which nobody imports.
+            installed = entry in path.sites or any(name.endswith("-info") for name in listing.directories)
+            if installed or entry in path.added_by:
+                yield from _units_in(target, entry, "", with_modules=installed)
+
+
+def _units_in(target: Target, folder: str, prefix: str, with_modules: bool) -> Iterator[str]:
+    files, directories, _ = target.installation.inventory.listing(folder)
+    names = [*directories, *(name[:-3] for name in files if with_modules and name.endswith(".py"))]
+    for name in names:
+        if name.isidentifier() and name not in _NOT_PRODUCT and not name.startswith("_"):
+            spec = target.finder.find(prefix + name)
+            if spec and spec.origin:
+                yield spec.name
+            elif spec and prefix.count(".") < 2 and name in directories:
+                yield from _units_in(target, f"{folder}/{name}", f"{spec.name}.", with_modules=False)

@@ -1,0 +1,160 @@
+"""What the import tracer computes with, besides Python's own strings, numbers and containers."""
+
+import ast
+import builtins
+from collections.abc import Callable, Sequence
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
+
+from abiscan.loader.objects import Fault, Load
+
+Value = Any
+MAX_ITEMS = 2000
+MAX_TEXT = 1 << 16
+_SCALARS = (str, bytes, int, float, type(None), PurePosixPath)
+
+
+class Unknown:
+    """A value that reading cannot tell. It keeps a dotted name, such as `os.path.join`, where it has one."""
+
+    __slots__ = ("name",)
+
+    def __init__(self, name: str = "?") -> None:
+        self.name = name
+
+
+UNKNOWN = Unknown()
+
+
+class Scope:
+    def __init__(self, parent: "Scope | None") -> None:
+        self.parent = parent
+        self.variables: dict[str, Value] = {}
+        self.declared: dict[str, Scope] = {}  # names under `global` or `nonlocal`
+        self.module: Scope = parent.module if parent else self
+
+
+class Deferred:
+    """A name imported from a module, looked up only if it is used."""
+
+    def __init__(self, module: Value, name: str) -> None:
+        self.module, self.name = module, name
+
+
+class Function:
+    def __init__(self, node: ast.FunctionDef | ast.Lambda, scope: Scope, bound: Sequence[Value] = ()) -> None:
+        self.node, self.scope, self.bound = node, scope, bound
+
+
+class Generator:
+    def __init__(self, node: ast.FunctionDef, scope: Scope) -> None:
+        self.node, self.scope = node, scope
+
+
+class Native:
+    """A function that abiscan models."""
+
+    def __init__(self, run: Callable[..., Value], needs_facts: bool = True) -> None:
+        self.run, self.needs_facts = run, needs_facts
+
+
+class Instance(Scope):
+    """An object, or with `is_class` a class. Attributes that it lacks are looked for in `bases`."""
+
+    def __init__(self, bases: Sequence[Value] = (), is_class: bool = False, **attributes: Value) -> None:
+        super().__init__(None)
+        self.bases, self.is_class = bases, is_class
+        self.variables.update(attributes)
+
+
+class Handle:
+    """An opened library. `load` is None for the process itself."""
+
+    def __init__(self, load: Load | None) -> None:
+        self.load = load
+
+
+class Opening(NamedTuple):
+    """One thing that Python code asked of the loader: an import, a library or a symbol."""
+
+    name: str
+    path: str | None
+    faults: Sequence[Fault]
+    load: Load | None
+    opener: str  # the source file that asked
+    certain: bool
+
+
+class Raised(Exception):
+    """An exception in the traced code. `causes` are the native failures behind it."""
+
+    def __init__(self, error: Value, causes: Sequence[Opening] = ()) -> None:
+        self.error, self.causes = error, causes
+
+    @property
+    def kills(self) -> bool:
+        return any(cause.faults[0].kills for cause in self.causes)
+
+
+class OutOfSteps(Exception):
+    pass
+
+
+def error(kind: str, message: Value = UNKNOWN) -> Instance:
+    return Instance([Unknown(kind)], args=(message,))
+
+
+def is_instance(value: Value, kind: Value, depth: int = 0) -> bool | None:
+    """Whether an exception is of a class. None when that cannot be told."""
+    if isinstance(kind, tuple):
+        answers = [is_instance(value, each, depth + 1) for each in kind[:16]] if depth < 2 else [None]
+        return True if True in answers else None if None in answers else False
+    if value is kind:
+        return True
+    if isinstance(value, Instance):
+        answers = [is_instance(base, kind, depth + 1) for base in value.bases[:2]] if depth < 8 else [None]
+        return True if True in answers else None if None in answers else False
+    own, wanted = (builtin_exception(each) for each in (value, kind))
+    if own and wanted:
+        return issubclass(own, wanted)
+    return False if own and isinstance(kind, Instance) else None
+
+
+def builtin_exception(value: Value) -> type[BaseException] | None:
+    found = getattr(builtins, value.name, None) if isinstance(value, Unknown) else None
+    return found if isinstance(found, type) and issubclass(found, BaseException) else None
+
+
+def is_fact(*values: Value) -> bool:
+    """Whether values are plain, wholly known, and small enough to hand to Python's own operations."""
+    waiting, seen, text = list(values), 0, 0
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, _SCALARS):
+            text += (
+                len(value)
+                if isinstance(value, str | bytes)
+                else len(str(value))
+                if isinstance(value, PurePosixPath)
+                else 0
+            )
+            if text > MAX_TEXT or (isinstance(value, int) and value.bit_length() > 128):
+                return False
+        elif isinstance(value, list | tuple | dict) and (seen := seen + len(value) + 1) <= MAX_ITEMS:
+            waiting += [*value, *value.values()] if isinstance(value, dict) else value
+        else:
+            return False
+    return True
+
+
+def truth(value: Value) -> bool | None:
+    if isinstance(value, Unknown | Generator):
+        return None
+    if isinstance(value, list | dict) and value and all(isinstance(item, Unknown) for item in value):
+        return None  # it may be a stand-in for items that were perhaps added
+    return bool(value)
+
+
+def merge(first: Value, second: Value) -> Value:
+    """What a name holds when either value is possible."""
+    return first if first is second or (is_fact(first, second) and first == second) else UNKNOWN

@@ -1,0 +1,75 @@
+"""How the packages of an environment bear on each other: who supplies a soname, and who is broken."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+from abiscan.data.packages import OPTIONAL_STANDARD_MODULES
+from abiscan.imports.census import Census
+from abiscan.imports.entry import Entry
+from abiscan.imports.rivals import find_contests
+from abiscan.imports.target import Target
+from abiscan.imports.units import Unit, installed_units
+
+
+class World:
+    def __init__(self, target: Target, examine: Callable[[Unit], None]) -> None:
+        self._target, self._examine = target, examine
+        self.catalogue = target.installation.catalogue
+        self.census = Census(target)
+        self.units: dict[str, Unit] = {}
+        for name in installed_units(target):
+            self.unit(name)
+        for entry in self.census.entries.values():
+            self.unit(entry.unit).entries.append(entry)
+        self.contests = find_contests(self.census.entries.values(), target.linker.binder)
+        self.contested = {contest.soname for contest in self.contests}
+        self.threats: dict[Entry, set[str]] = {}
+        for contest in self.contests:
+            for victim in contest.victims:
+                self.threats.setdefault(victim, set()).add(contest.soname)
+        self._alone = [(entry.unit, entry.load.names) for entry in self.census.entries.values() if entry.load]
+        self.broken: set[Unit] = set()  # its own ordinary import fails
+        self.active: set[Unit] = set()  # its import opens a library or changes the dlopen flags
+
+    def unit(self, name: str) -> Unit:
+        if name not in self.units:
+            self.units[name] = Unit(self._target, name, self._target.finder.find(name) if name else None)
+        return self.units[name]
+
+    def unit_of(self, module: str) -> Unit:
+        return self.unit(self._target.finder.unit(module))
+
+    @cached_property
+    def _suppliers(self) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {}
+        for unit, names in self._alone:
+            for name in names:
+                found.setdefault(name, set()).add(unit)
+        return found
+
+    def suppliers(self, soname: str) -> list[Unit]:
+        """The packages whose import may load it."""
+        holders = {self._target.finder.unit(file.package) for file in self.census.by_name.get(soname, ())}
+        return [self.unit(name) for name in holders.union(self._suppliers.get(soname, ())) if name]
+
+    def loads_libraries(self, unit: Unit) -> bool:
+        """Whether importing it, or calling it, opens a library."""
+        if not unit.hot:
+            return False
+        self._examine(unit)
+        return unit in self.active or any(not entry.module for entry in unit.entries)
+
+    def broken_dependencies(self, unit: Unit) -> set[Unit]:
+        if not self.broken or unit.distribution is None or not any(entry.module for entry in unit.entries):
+            return set()
+        needed = self.catalogue.dependencies(unit.distribution)
+        return {
+            other
+            for other in self.broken
+            if other is not unit
+            and (other.distribution in needed or other.distribution is unit.distribution or self._is_essential(other))
+            and unit.distribution is not self.catalogue.python
+        }
+
+    def _is_essential(self, unit: Unit) -> bool:
+        return unit.distribution is self.catalogue.python and not OPTIONAL_STANDARD_MODULES.match(unit.name)

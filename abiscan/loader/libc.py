@@ -1,0 +1,70 @@
+"""Which C library a program runs on, and what was compiled into its loader."""
+
+import re
+from typing import NamedTuple
+
+from abiscan.roots.base import Root
+
+_GLIBC_RELEASE = re.compile(rb"release version (\d+)\.(\d+)")
+_MUSL_RELEASE = re.compile(rb"\0(1)\.(\d)\.(\d+)(?:[-_]git[-\w]*)?\0")
+_DIRECTORIES = re.compile(rb"/(?:[-+\w.]+/)*lib[-\w]*/(?:[-\w]+/)?\0(?:/[-+\w./]+/\0)*")
+_CACHE = re.compile(rb"[-+\w./]*/etc/ld\.so\.cache\0")
+_MAX_BYTES = 16 << 20
+
+
+class Libc(NamedTuple):
+    name: str  # "glibc" or "musl"
+    version: tuple[int, ...]
+    directories: tuple[str, ...]  # searched last
+    cache: str = "/etc/ld.so.cache"
+    enterprise: bool = False  # Red Hat's builds carry backports
+
+    @property
+    def musl(self) -> bool:
+        return self.name == "musl"
+
+    @property
+    def lib_token(self) -> str:
+        return self.directories[0].removeprefix("/usr").strip("/")
+
+    def glibc_from(self, minor: int) -> bool:
+        return not self.musl and self.version >= (2, minor)
+
+    def glibc_before(self, minor: int) -> bool:
+        return not self.musl and self.version < (2, minor)
+
+    def __str__(self) -> str:
+        return f"{self.name} {'.'.join(map(str, self.version))}".strip()
+
+
+def identify(root: Root, loader_path: str, triplet: str) -> Libc:
+    """Raises OSError when the loader cannot be read."""
+    code = root.open(loader_path).read(0, _MAX_BYTES)
+    folder, _, name = loader_path.rpartition("/")
+    if name.startswith("ld-musl-"):
+        listed = f"{folder.rpartition('/')[0]}/etc/{name.partition('.')[0]}.path"
+        directories = re.split("[:\n]", root.text(listed) if root.is_file(listed) else "/lib:/usr/local/lib:/usr/lib")
+        return Libc("musl", _version(_MUSL_RELEASE, code), tuple(filter(None, directories)))
+    # Before 2.33 only libc.so.6, which lies beside the real loader, names the release.
+    libc_path = f"{root.realpath(loader_path).rpartition('/')[0]}/libc.so.6"
+    version = _version(_GLIBC_RELEASE, code) or _version(_GLIBC_RELEASE, root.open(libc_path).read(0, _MAX_BYTES))
+    if not version:
+        raise OSError(0, "neither glibc's nor musl's", loader_path)
+    runs = [match[0].decode() for match in _DIRECTORIES.finditer(code)]
+    listed = max(
+        runs, key=len, default=f"/lib/{triplet}/\0/usr/lib/{triplet}/\0/lib64/\0/usr/lib64/\0/lib/\0/usr/lib/\0"
+    )
+    at = code.find(b"/etc/ld.so.cache\0")
+    cache = _CACHE.search(code, max(at - 200, 0), at + 20) if at >= 0 else None
+    return Libc(
+        "glibc",
+        version,
+        tuple(directory.rstrip("/") for directory in listed.split("\0")[:-1]),
+        cache[0][:-1].decode() if cache else "/etc/ld.so.cache",
+        root.is_file("/etc/redhat-release"),
+    )
+
+
+def _version(pattern: re.Pattern[bytes], code: bytes) -> tuple[int, ...]:
+    match = pattern.search(code)
+    return tuple(map(int, match.groups())) if match else ()

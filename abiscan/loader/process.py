@@ -1,0 +1,209 @@
+"""A simulated process: what it has loaded, and what one more dlopen would do."""
+
+import re
+from collections.abc import Iterator
+from copy import copy
+
+from abiscan.data.driver import driver_symbols
+from abiscan.elf.dynamic import DT_AUXILIARY, DT_NEEDED
+from abiscan.loader import checks
+from abiscan.loader.library import ABSENT, BUS_ERROR, Effect, Library
+from abiscan.loader.linker import Linker, StartError
+from abiscan.loader.objects import Attempt, Cause, Fault, Load, Loaded, Place
+from abiscan.loader.search import Found
+
+RTLD_LAZY, RTLD_NOW, RTLD_NOLOAD, RTLD_GLOBAL = 1, 2, 4, 0x100
+_MUSL_ITSELF = re.compile(r"lib(c|pthread|rt|m|dl|util|xnet)\.")
+_PRELOAD_FILE = "/etc/ld.so.preload"
+
+
+class Process:
+    """Starts as the executable would. `startup.faults` says why it would not."""
+
+    def __init__(self, linker: Linker) -> None:
+        self.linker = linker
+        self.names: dict[str, Loaded] = {}
+        self.objects: dict[Library, Loaded] = {}
+        self.global_scope: dict[Library, Loaded] = {}
+        self._assumed_global: list[str] = []
+        self._static_tls: dict[Library, tuple[int, bool]] = {}
+        self._stack_allowed = True
+        self.startup = self._start()
+
+    def fork(self) -> "Process":
+        other = copy(self)
+        other.names, other.objects, other.global_scope = (
+            self.names.copy(),
+            self.objects.copy(),
+            self.global_scope.copy(),
+        )
+        other._assumed_global, other._static_tls = self._assumed_global.copy(), self._static_tls.copy()
+        return other
+
+    def attempt(self, name: str, flags: int = RTLD_NOW, caller: Loaded | None = None) -> Load:
+        """What dlopen would do, leaving the process as it is. `caller` lends its paths to a bare name."""
+        load = Load()
+        root = self._request(name, caller or self.executable, load, None)
+        if root:
+            self._map([root], load, at_startup=False)
+        if not load.faults:
+            self._link(load, lazy=bool(flags & RTLD_LAZY), at_startup=False)
+        return load
+
+    def dlopen(self, name: str, flags: int = RTLD_NOW, caller: Loaded | None = None) -> Load:
+        load = self.attempt(name, flags, caller)
+        if not load.faults:
+            self.keep(load, flags)
+        return load
+
+    def keep(self, load: Load, flags: int) -> None:
+        """Apply a successful attempt."""
+        self.names.update(load.names)
+        self.objects.update(load.new)
+        self._static_tls.update(load.static_tls)
+        if flags & RTLD_GLOBAL:
+            self.global_scope.update((loaded.library, loaded) for loaded in load.scope)
+            self._assumed_global += load.assumed
+
+    def _start(self) -> Load:
+        linker, load = self.linker, Load()
+        self.executable = Loaded(linker.executable, "", linker.executable_path, Place("executable"), None)
+        linker.search.read_paths(self.executable, ())
+        load.new[linker.executable] = self.executable
+        loader = linker.shelf.get(linker.loader_path)
+        if not isinstance(loader, Library):
+            raise StartError(f"{linker.loader_path}: {loader.reason}")
+        self._loader = self._add(Found(loader, linker.loader_path, Place("loader")), linker.loader_path, None, load)
+        roots = [self.executable]
+        listed = {"LD_PRELOAD": linker.system.variables.get("LD_PRELOAD", "")}
+        if not linker.libc.musl:
+            listed[_PRELOAD_FILE] = re.sub("#.*", "", linker.system.root.text(_PRELOAD_FILE))
+        for rule, text in listed.items():
+            for entry in re.findall(r"[^:\s]+", text):
+                if preloaded := self._request(entry, self.executable, load, self.executable):
+                    preloaded.place = Place(rule, entry=entry)
+                    roots.append(preloaded)
+        load.faults.clear()  # a bad preload entry only warns
+        self._map(list(dict.fromkeys(roots)), load, at_startup=True)
+        if not load.faults:
+            self._link(load, lazy=not linker.libc.musl, at_startup=True)
+        self.keep(load, RTLD_GLOBAL)
+        self._static_tls = dict.fromkeys(load.new, (0, False))
+        self._stack_allowed = (
+            not linker.libc.glibc_from(41)
+            or "glibc.rtld.execstack=2" in linker.tunables
+            or any(checks.wants_executable_stack(library.elf, linker.machine) for library in load.new)
+        )
+        return load
+
+    def _map(self, roots: list[Loaded], load: Load, at_startup: bool) -> None:
+        """Bring in the dependencies breadth first, going on past a fault so that all of them are known."""
+        linker = self.linker
+        load.scope = scope = roots
+        seen = set(scope)
+        for user in scope:
+            if user.library in load.new:
+                if not at_startup and (
+                    fault := checks.check_openable(user, linker.libc, linker.machine, self._stack_allowed)
+                ):
+                    load.faults.append(fault)
+                for kind, name in user.library.elf.dependencies:
+                    if kind == DT_NEEDED or not linker.libc.musl:
+                        faults = len(load.faults)
+                        user.dependencies[name] = self._request(name, user, load, user)
+                        if kind == DT_AUXILIARY:
+                            del load.faults[faults:]
+            for name, dependency in user.dependencies.items():
+                if dependency is None:
+                    if name not in load.assumed and driver_symbols(name):
+                        load.assumed.append(name)
+                elif dependency not in seen:
+                    seen.add(dependency)
+                    scope.append(dependency)
+
+    def _request(self, name: str, searcher: Loaded, load: Load, requester: Loaded | None) -> Loaded | None:
+        linker = self.linker
+        if "$" in name:
+            name = linker.search.expand(name, searcher.origin)
+        known = self.names.get(name) or load.names.get(name)
+        if known:
+            return known
+        if linker.libc.musl and _MUSL_ITSELF.match(name):
+            return self._loader
+        found = linker.search.find(name, searcher)
+        if isinstance(found, Found):
+            return self._add(found, name, requester, load)
+        if driver_symbols(name) and all(attempt.refusal.effect in (Effect.ABSENT, Effect.SKIPPED) for attempt in found):
+            if requester is None:
+                load.assumed.append(name)
+        else:
+            load.faults.append(self._not_found(name, requester, found))
+        return None
+
+    def _add(self, found: Found, name: str, requester: Loaded | None, load: Load) -> Loaded:
+        library, musl = found.library, self.linker.libc.musl
+        loaded = self.objects.get(library) or load.new.get(library)
+        if loaded is None:
+            loaded = load.new[library] = Loaded(library, name, found.path, found.place, requester)
+            self.linker.search.read_paths(loaded, (requester or self.executable).inherited)
+            soname = library.elf.soname
+            if soname and not musl and soname not in self.names:
+                load.names.setdefault(soname, loaded)
+        load.names[name] = loaded
+        return loaded
+
+    def _not_found(self, name: str, user: Loaded | None, attempts: list[Attempt]) -> Fault:
+        last = attempts[-1] if attempts else None
+        if last and last.refusal.effect in (Effect.FATAL, Effect.TRUNCATED):
+            cause = Cause.BAD_FILE if last.refusal.effect is Effect.FATAL else Cause.TRUNCATED
+            path, reason = last.path, last.refusal.reason
+            message = f"{path if last.refusal.by_path else name}: {reason}"
+        else:
+            cause, path = Cause.MISSING_LIBRARY, ""
+            reasons = [attempt.refusal.reason for attempt in attempts] or [ABSENT.reason]
+            reason = next((reason for reason in reasons if "ELFCLASS" in reason), reasons[-1])
+            message = (
+                f"{name}: {reason}" if "ELFCLASS" in reason else f"{name}: cannot open shared object file: {reason}"
+            )
+        if self.linker.libc.musl and reason != BUS_ERROR:
+            message = f"Error loading shared library {name}: {reason}" + (f" (needed by {user.path})" if user else "")
+        return Fault(cause, message, name, path, user, attempts=attempts, kills=reason == BUS_ERROR)
+
+    def _link(self, load: Load, lazy: bool, at_startup: bool) -> None:
+        linker, faults = self.linker, load.faults
+        for user in load.new.values():
+            faults += checks.check_versions(
+                user, linker.libc, lambda name: self.names.get(name) or load.names.get(name)
+            )
+        if faults or not load.new:
+            return
+        lazy = lazy and (linker.libc.musl or not linker.system.variables.get("LD_BIND_NOW"))
+        scope = self.global_scope | {loaded.library: loaded for loaded in load.scope}
+        assumed = self._assumed_global + load.assumed
+        for user in load.new.values() if linker.libc.musl else _relocation_order(load):
+            if user.place.rule == "loader":
+                continue
+            fault = (
+                checks.check_format(user, linker.libc, linker.machine, linker.search.cpu)
+                or linker.binder.check(user, scope, assumed, lazy)
+                or (None if at_startup else linker.static_tls.allocate(user, scope, load, self._static_tls))
+            )
+            if fault:
+                faults.append(fault)
+
+
+def _relocation_order(load: Load) -> Iterator[Loaded]:
+    """Dependencies before their users, and of two unrelated objects the later first."""
+    waiting = set(load.new.values())
+    for start in reversed(load.scope):
+        if start in waiting:
+            waiting.remove(start)
+            stack = [(start, iter(start.dependencies.values()))]
+            while stack:
+                for dependency in stack[-1][1]:
+                    if dependency in waiting and dependency is not load.scope[0]:
+                        waiting.remove(dependency)
+                        stack.append((dependency, iter(dependency.dependencies.values())))
+                        break
+                else:
+                    yield stack.pop()[0]
