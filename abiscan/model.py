@@ -75,6 +75,9 @@ class Skipped:
     path: str
     reason: str
 
+    def __str__(self) -> str:
+        return f"{self.path}: {self.reason}" if self.path else self.reason
+
 
 @dataclass(frozen=True)
 class Report:
@@ -86,6 +89,22 @@ class Report:
     ignored: int = 0
     remark: str | None = None  # what to say when a log holds no native failure
     seconds: float = 0.0
+
+    def __add__(self, other: "Report") -> "Report":
+        """A venv and its base share the standard library, so what both report stands once."""
+        images = [each.image for each in self.environments + other.environments]
+
+        def identity(finding: Finding) -> tuple[object, ...]:
+            return finding.headline, finding.files, None if finding.environment is None else images[finding.environment]
+
+        known = set(map(identity, self.findings))
+        return Report(
+            self.environments + other.environments,
+            self.modules + other.modules,
+            self.findings + tuple(finding for finding in other.findings if identity(finding) not in known),
+            tuple(dict.fromkeys(self.skipped + other.skipped)),
+            self.unscanned + other.unscanned,
+        )
 
     def count(self, severity: Severity) -> int:
         return sum(finding.severity == severity for finding in self.findings)

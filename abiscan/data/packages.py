@@ -59,3 +59,9 @@ STANDARD_IMPORTS = {
     "ssl": "_ssl",
     "tkinter": "_tkinter",
 }
+
+# Built from source by their users, while the name on the index belongs to an unrelated project.
+NOT_THE_INDEX_PROJECT = frozenset({"apex"})
+
+# Until this release torch opened all of its libraries with RTLD_GLOBAL, which ctypes.CDLL(None) can then see.
+TORCH_GLOBAL_UNTIL = "1.5"

@@ -33,11 +33,19 @@ class Distribution:
     def _file(self, name: str) -> str:
         return self._root.text(f"{self.info}/{name}") if self.info else ""
 
+    @property
+    def _metadata(self) -> str:
+        return self._file("METADATA" if self.info.endswith(".dist-info") else "PKG-INFO") or self._root.text(self.info)
+
     @cached_property
     def headers(self) -> str:
-        text = self._file("METADATA" if self.info.endswith(".dist-info") else "PKG-INFO") or self._root.text(self.info)
+        text = self._metadata
         end = re.search(r"\n\r?\n", text)
         return text[: end.start()] if end else text
+
+    def mentions(self, word: str) -> bool:
+        """In its requirements or its description."""
+        return word in self._metadata.lower()
 
     def header(self, name: str) -> list[str]:
         return [value.strip() for value in re.findall(rf"\n{name}:(.*)", "\n" + self.headers)]
@@ -93,6 +101,12 @@ class Distribution:
         if self.info.endswith(".dist-info") and len(self._record) > 1:
             return set(_TOP_LEVEL.findall(self._record))
         return set(self._file("top_level.txt").split()) or {self.name.replace("-", "_")}
+
+    def files(self) -> list[str]:
+        import csv
+
+        rows = csv.reader(self._record.replace("\0", "").splitlines())
+        return [posixpath.normpath(posixpath.join(self.site, row[0])) for row in rows if row]
 
     def lists(self, path: str) -> bool:
         """Whether its record has this file, or something in this folder."""

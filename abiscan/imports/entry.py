@@ -16,6 +16,7 @@ class Entry:
         self.load: Load | None = None
         self.process: Process | None = None  # the one in which it was last tried
         self.is_entry_point = module is not None
+        self.is_stand_in = False
         self.is_plain_library = False  # named like a module, but opened through ctypes or cffi
         self.opened = False  # by the code that importing its package runs
         self.breaks: str | None = None  # the ordinary import that fails because of it
@@ -27,6 +28,10 @@ class Entry:
     @property
     def cause(self) -> Cause | None:
         return self.faults[0].cause if self.faults else None
+
+    @property
+    def stem(self) -> str:
+        return self.path.rpartition("/")[2].partition(".")[0]
 
     @property
     def missing(self) -> list[str]:

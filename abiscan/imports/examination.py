@@ -1,40 +1,60 @@
 """One package's import, traced, and what that says about each of its native files."""
 
+from collections.abc import Sequence
+from copy import copy
+
 from abiscan.data.packages import FRAMEWORKS, MAIN_FEATURES, OPENED_AFTER
 from abiscan.imports.entry import Entry
 from abiscan.imports.guide import UnitGuide
 from abiscan.imports.target import Target
 from abiscan.imports.tracer import Tracer
-from abiscan.imports.units import Unit
+from abiscan.imports.units import MEDIUM, Unit
 from abiscan.imports.values import Opening, Raised
 from abiscan.imports.world import World
 from abiscan.loader.library import Library
-from abiscan.loader.objects import Cause
+from abiscan.loader.objects import Cause, Fault
 from abiscan.loader.process import RTLD_GLOBAL, RTLD_NOW, Process
+
+_MOST_SEARCHED = 4
 
 
 class Examination:
-    def __init__(self, target: Target, world: World, unit: Unit, after: str | None = None) -> None:
-        """`after` names a module that the user imports first."""
+    def __init__(
+        self, target: Target, world: World, unit: Unit, after: str | None = None, only: Entry | None = None
+    ) -> None:
+        """`after` names a module that the user imports first. With `only`, no entry is changed."""
         self._target, self._world, self._census, self._unit = target, world, world.census, unit
         self.process = target.process.fork()
-        self._pending = [entry for entry in unit.entries if self._is_pending(entry)]
-        self._guide = UnitGuide(world, unit, self.process, list(self._pending))
+        self._pending = [copy(only)] if only else [entry for entry in unit.entries if self._is_pending(entry)]
+        self._guide = UnitGuide(world, unit, self.process, self._within_reach(self._pending))
         self._tracer = Tracer(target, self.process, self._guide)
         self.failures: list[tuple[str, Opening]] = []  # each ordinary import that fails, with each cause
         self._stopped = False  # by something that is not native, and may be a misreading
         self._blocked: list[str] = []
         if after:
             self._import(after, ordinary=False)
-        self._import(unit.name, ordinary=unit.name not in self._census.modules or not unit.name.startswith("_"))
+        self._import(unit.name, ordinary=self._is_ordinary())
         namesake = f"{unit.name}.{unit.name.rpartition('.')[2]}"
         if not self._blocked and (target.finder.find(namesake) or namesake in self._census.absent):
             self._import(namesake, ordinary=True)
+
+    def _is_ordinary(self) -> bool:
+        """Nobody imports a private top-level module, or a library that is only named like one."""
+        module = self._census.modules.get(self._unit.name)
+        return module is None or not (self._unit.name.startswith("_") or module.cause is Cause.NO_INIT)
 
     def _is_pending(self, entry: Entry) -> bool:
         if entry in self._world.threats:
             return True
         return bool(entry.faults) and (entry.module is not None or self._unit.loader_code)
+
+    def _within_reach(self, entries: list[Entry]) -> list[Entry]:
+        """Leave out the files of a large package that nothing could cure and that no import names."""
+        unit, suppliers = self._unit, self._world.suppliers
+        hopeless = [entry for entry in entries if entry.missing and not any(map(suppliers, entry.missing))]
+        if len(unit.sources) <= MEDIUM or not hopeless or len(hopeless) > _MOST_SEARCHED:
+            return entries
+        return [entry for entry in entries if entry not in hopeless or unit.may_import(entry.stem)]
 
     def _import(self, name: str, ordinary: bool) -> Raised | None:
         self._guide.forced.update(name.rsplit(".", count)[0] for count in range(name.count(".") + 1))
@@ -51,6 +71,9 @@ class Examination:
         return bool(self._tracer.opener.guesses) or any(
             opening.load and not opening.faults and opening.name not in self._census.modules for opening in openings
         )
+
+    def outcome_of(self, entry: Entry) -> Sequence[Fault]:
+        return self.process.attempt(entry.path).faults
 
     def has_imported(self, name: str) -> bool:
         return self._tracer.has_imported(name)
@@ -72,7 +95,7 @@ class Examination:
                 if entry not in seen or entry.faults:
                     entry.faults, entry.load, entry.process = opening.faults, opening.load, self.process
                 seen.add(entry)
-                entry.opened |= number < by_import
+                entry.opened |= number < by_import and bool(opening.opener or self.failures)
                 entry.is_entry_point = True
         for entry in self._unit.entries:
             if entry not in seen and entry.load and (entry in self._pending or self._meets_other_copy(entry)):

@@ -19,7 +19,7 @@ class UnitGuide:
 
     def __init__(self, world: World, unit: Unit, process: Process, pending: list[Entry]) -> None:
         self._world, self._census, self._unit, self._process = world, world.census, unit, process
-        self.pending = pending
+        self.pending = {entry: self._wants(entry) for entry in pending}
         self.forced: set[str] = set()
         self._unseen = set(unit.hot) if len(unit.sources) <= MEDIUM else set()
         self._broken = world.broken_dependencies(unit)
@@ -49,16 +49,20 @@ class UnitGuide:
         """A file that would load by now will also load whenever the rest of the import comes to it."""
         if not self.pending or not opening.load or opening.faults:
             return
-        names, count = opening.load.names, len(self.pending)
+        names, changed = opening.load.names.keys(), False
         widens_scope = bool(opening.load.scope) and opening.load.scope[0].library in self._process.global_scope
-        for entry in list(self.pending):
+        for entry, wanted in list(self.pending.items()):
             if entry.path == opening.path:
-                self.pending.remove(entry)
-            elif (entry.cause is Cause.SYMBOL and widens_scope) or not names.keys().isdisjoint(self._wants(entry)):
+                del self.pending[entry]
+            elif (entry.cause is Cause.SYMBOL and widens_scope) or not names.isdisjoint(wanted):
                 self._census.attempt(entry, self._process)
-                if not entry.faults and not self._wants(entry):
-                    self.pending.remove(entry)
-        if count != len(self.pending) or any(name in names for name in self._wanted):
+                self.pending[entry] = self._wants(entry)
+                if not entry.faults and not self.pending[entry]:
+                    del self.pending[entry]
+            else:
+                continue
+            changed = True
+        if changed:
             self._suppliers = self._find_suppliers()
 
     def _wants(self, entry: Entry) -> set[str]:
@@ -68,8 +72,9 @@ class UnitGuide:
         return {name for name in wanted if name not in self._process.names}
 
     def _find_suppliers(self) -> set[Unit]:
-        self._wanted = {name for entry in self.pending for name in self._wants(entry)}
-        return {unit for name in self._wanted for unit in self._world.suppliers(name)} - {self._unit}
+        return {unit for name in set().union(*self.pending.values()) for unit in self._world.suppliers(name)} - {
+            self._unit
+        }
 
     def _is_own(self, unit: Unit) -> bool:
         return unit.distribution is not None and unit.distribution is self._unit.distribution

@@ -4,17 +4,15 @@ Only two kinds run in their turn: those that import, and the *hot* ones, which m
 name that leads to one. Any other statement runs when a name that it binds is first read.
 """
 
-import re
-
 from abiscan.imports.finder import Spec
 from abiscan.imports.source import Source
-from abiscan.imports.values import Raised, Scope, Value
+from abiscan.imports.values import Scope, Value
 
 _LOADING_WORDS = (
     "CDLL", "cdll", "PyDLL", "pydll", "dlopen", "setdlopenflags", "getdlopenflags", "load_library", "load_op_library",
     "find_library",
 )  # fmt: skip
-_IMPORTING_WORDS = ("import_module", "__import__", "sys.path", "addsitedir")
+_IMPORTING_WORDS = ("import", "import_module", "__import__", "sys.path", "addsitedir")
 _IMPORTS = (b"import", b"from")
 _COMPOUND = (b"try", b"if", b"with", b"for")
 _MAX_HOT_WORDS = 2000
@@ -29,39 +27,37 @@ class Namespace(Scope):
         if spec.locations:
             self.variables["__path__"] = list(spec.locations)
         self.imported = False  # as opposed to only being read for a value
-        self.failure: Raised | None = None
         self.position: int | None = None  # the statement that is running; None before and after
         self.ran: set[int] = set()
         self.bound_at: dict[str, int] = {}
+        self.bound_by: dict[int, set[str]] = {}
         self.star_imports: list[Value] = []
         self.loaders: set[str] = set()  # its names that lead to a library, and so are hot for importers too
         self._hot: set[int] = set()
-        self._words: set[tuple[str, bool]] = set()
+        self._words: set[str] = set()
+        self._importing: set[int] = set()
 
     def find_hot_statements(self) -> None:
         source = self.source
         if source.opens_libraries:
             for word in _LOADING_WORDS:
-                self.heat(word, loads=True)
-        if source.opens_libraries or self.spec.locations or not self.package:
-            for word in _IMPORTING_WORDS:
                 self.heat(word)
-            for number, _ in source.mentions(b"import"):
+        if source.opens_libraries or self.spec.locations or not self.package:
+            for number in {number for word in _IMPORTING_WORDS for number in source.mentions(word)}:
+                self._importing.add(number)
                 if source.data.startswith(b"def ", source.starts[number]):
-                    self.heat(source.defined_name(number) or "")
+                    self._importing.update(source.mentions(f"{source.defined_name(number)}("))
 
-    def heat(self, word: str, loads: bool = False) -> None:
+    def heat(self, word: str) -> None:
         """Mark the statements that use a word, and those that use any function or class that does."""
-        waiting = [word] if word else []
+        waiting = [word]
         while waiting and len(self._words) < _MAX_HOT_WORDS:
-            if (word := waiting.pop(), loads) in self._words:
-                continue
-            self._words.add((word, loads))
-            for number in dict(self.source.mentions(word.encode("utf-8", "replace"))):
-                self._hot.add(number)
-                if name := self.source.defined_name(number):
-                    waiting.append(name)
-                    if loads:
+            if (word := waiting.pop()) not in self._words:
+                self._words.add(word)
+                for number in self.source.mentions(word):
+                    self._hot.add(number)
+                    if name := self.source.defined_name(number):
+                        waiting.append(name)
                         self.loaders.add(name)
 
     def is_hot(self, number: int) -> bool:
@@ -69,11 +65,10 @@ class Namespace(Scope):
 
     def runs_in_turn(self, number: int) -> bool:
         source = self.source
-        start = source.starts[number]
-        if source.data.startswith(_IMPORTS, start):
-            return True
-        if number in self._hot:
+        if number in self._hot or number in self._importing:
             return source.defined_name(number) is None
+        if source.data.startswith(_IMPORTS, start := source.starts[number]):
+            return True
         if source.data.startswith(_COMPOUND, start):
             text = source.text(number)
             return b"import " in text or (source.opens_libraries and b"raise " in text)
@@ -86,9 +81,10 @@ class Namespace(Scope):
 
     def changed_out_of_sight(self, name: str) -> bool:
         """Whether a function that is never followed could have rebound a name."""
-        if b"global " not in self.source.data:
-            return False
-        pattern = re.compile(rb"global [\w, ]*\b%b\b" % re.escape(name.encode("utf-8", "replace")))
-        return any(
-            not self.is_hot(n) and pattern.search(self.source.text(n)) for n in dict(self.source.mentions(b"global"))
+        return not self._hot.issuperset(self.source.declared_global.get(name, ()))
+
+    def may_bind_unseen(self, name: str) -> bool:
+        before = self.source.starts[self.position or 0]
+        return (
+            bool(self.star_imports) or name in self.source.declared_global or b"globals()" in self.source.data[:before]
         )

@@ -65,7 +65,7 @@ class NumpyCheck:
             entry.faults = entry.faults or [fault]
         else:
             entry.warning = fault
-            if build.checks_itself:
+            if build.checks_itself and entry.distribution.mentions("numpy"):
                 entry.undecided = "its library rejects this NumPy, and it may carry on without"
 
 

@@ -91,21 +91,35 @@ class Source:
                     break
         return self._trees[number]
 
-    def mentions(self, word: bytes) -> Iterator[tuple[int, int]]:
+    def mentions(self, word: str) -> set[int]:
+        """The statements that use a word."""
+        return {number for number, _ in self._uses(word.encode("utf-8", "replace"))}
+
+    def _uses(self, word: bytes) -> Iterator[tuple[int, int]]:
         """Each whole-word use: the number of its statement, and its place in the file."""
-        data, at = self.data, self.data.find(word)
+        data, at = self.data, self.data.find(word) if word else -1
         while at >= 0:
             end = at + len(word)
-            if (at == 0 or data[at - 1] not in _WORD_BYTES) and (end == len(data) or data[end] not in _WORD_BYTES):
+            starts_word = at == 0 or data[at - 1] not in _WORD_BYTES
+            if starts_word and (end == len(data) or data[end] not in _WORD_BYTES or word.endswith(b"(")):
                 yield bisect_right(self.starts, at) - 1, at
             at = data.find(word, end)
+
+    @cached_property
+    def declared_global(self) -> dict[str, list[int]]:
+        """Each name in a `global` statement, with the functions that have one."""
+        found: dict[str, list[int]] = {}
+        for match in re.finditer(rb"global +([\w, ]+)", self.data):
+            for name in match[1].replace(b",", b" ").split():
+                found.setdefault(name.decode(), []).append(bisect_right(self.starts, match.start()) - 1)
+        return found
 
     def binders(self, name: str) -> list[int]:
         """The statements that may give a global name its value, or change that value."""
         if name not in self._binders:
             data, word = self.data, name.encode("utf-8", "replace")
             found: dict[int, None] = {}
-            for number, at in self.mentions(word) if word else ():
+            for number, at in self._uses(word):
                 if number in found:
                     continue
                 start, defined = self.starts[number], self.defined_name(number)

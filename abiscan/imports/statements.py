@@ -13,6 +13,7 @@ from abiscan.imports.values import (
     Generator,
     Instance,
     Opening,
+    OutOfSteps,
     Raised,
     Scope,
     Unknown,
@@ -24,6 +25,7 @@ from abiscan.imports.values import (
 )
 
 MAX_CALL_DEPTH = 16
+STEPS_PER_QUICK_CALL = 100
 _UNBOUND = object()
 Changes = dict[tuple[Scope, str], Value]
 
@@ -53,6 +55,7 @@ class Interpreter(Evaluator):
         self._handling: list[Raised] = []
         self._on_yield: list[Callable[[Value], None]] = []
         self._depth = 0
+        self.thorough = False  # whether calls get more than a few steps
         self._generators: dict[ast.AST, bool] = {}
 
     @abstractmethod
@@ -309,8 +312,18 @@ class Interpreter(Evaluator):
         if isinstance(node, ast.Lambda):
             return self._run_body([ast.Return(node.body)], scope)
         if node not in self._generators:
-            self._generators[node] = any(isinstance(each, ast.Yield | ast.YieldFrom) for each in ast.walk(node))
-        return Generator(node, scope) if self._generators[node] else self._run_body(node.body, scope)
+            self._generators[node] = _yields(node.body)
+        if self._generators[node]:
+            return Generator(node, scope)
+        if self.thorough or self._depth:
+            return self._run_body(node.body, scope)
+        left, self.steps = self.steps - STEPS_PER_QUICK_CALL, STEPS_PER_QUICK_CALL
+        try:
+            return self._run_body(node.body, scope)
+        except OutOfSteps:
+            return UNKNOWN
+        finally:
+            self.steps = left + max(self.steps, 0)
 
     def _run_body(self, body: Sequence[ast.stmt], scope: Scope) -> Value:
         if self._depth >= MAX_CALL_DEPTH:
@@ -342,3 +355,14 @@ class Interpreter(Evaluator):
     def yielded(self, value: Value) -> None:
         if self._on_yield:
             self._on_yield[-1](value)
+
+
+def _yields(body: Sequence[ast.AST]) -> bool:
+    """Whether a body has a `yield` statement. Walking its expressions as well would cost more than running it."""
+    for node in body:
+        if isinstance(getattr(node, "value", None), ast.Yield | ast.YieldFrom):
+            return True
+        blocks = (getattr(node, field, ()) for field in ("body", "orelse", "finalbody", "handlers"))
+        if not isinstance(node, ast.FunctionDef | ast.ClassDef) and any(map(_yields, blocks)):
+            return True
+    return False

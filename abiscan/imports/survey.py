@@ -3,10 +3,11 @@
 import re
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from abiscan.data.packages import MAIN_FEATURES
+from abiscan.environment.distribution import Distribution
 from abiscan.imports.entry import Entry
 from abiscan.imports.examination import Examination, wanted_framework
 from abiscan.imports.startup import run_startup
@@ -14,8 +15,9 @@ from abiscan.imports.target import Target
 from abiscan.imports.units import Unit
 from abiscan.imports.values import Opening
 from abiscan.imports.world import World
-from abiscan.loader.objects import Cause
+from abiscan.loader.objects import Cause, Fault
 
+_FAMILY = re.compile(rb"_Z[A-Z]*\d+[A-Za-z]\w|[A-Za-z]{2,}_")  # the start of a namespace, or a C prefix
 _RECURSION_LIMIT = 4000  # imports nest some eighty deep, and each takes a dozen frames
 
 
@@ -52,10 +54,17 @@ class Survey:
         self.entries = [
             entry for unit in selected for entry in unit.entries if target.installation.selected(entry.path)
         ]
+        self.by_distribution: dict[Distribution, list[Entry]] = {}
+        for entry in self.census.entries.values():
+            self.by_distribution.setdefault(entry.distribution, []).append(entry)
         for unit in selected:
             examination = self._examined[unit]
             for name, cause in examination.failures if examination else ():
                 self._blame(unit, name, cause)
+
+    def import_after(self, first: str, entry: Entry) -> Sequence[Fault]:
+        """How a module would fare in a process that has already imported another."""
+        return Examination(self.target, self.world, self.world.unit(entry.unit), first, only=entry).outcome_of(entry)
 
     def _is_selected(self, unit: Unit) -> bool:
         selected, origin = self.target.installation.selected, unit.spec and unit.spec.origin
@@ -94,24 +103,31 @@ class Survey:
         unreached = [e for e in unit.entries if not e.opened and (e.cause is Cause.NO_INIT or not e.is_entry_point)]
         if not any(entry.faults for entry in unit.entries) or not unreached:
             return
-        stems = {entry: re.sub(r"\..*", "", entry.path.rpartition("/")[2]) for entry in unreached}
-        named = unit.mentions(set(stems.values())) if unit.loader_code else set()
+        code = (
+            [other for other in self.world.units.values() if other.spec and other.distribution is unit.distribution]
+            if unit.name in self.census.modules
+            else [unit]
+        )
+        stems, loaders = {entry.stem for entry in unreached}, [other for other in code if other.loader_code]
+        named = set().union(*(other.mentions(stems) for other in loaders))
         only_libraries = examination.guesses and not any(entry.module or entry.opened for entry in unit.entries)
-        for entry, stem in stems.items():
-            if entry.cause is Cause.NO_INIT and (stem in named or examination.guesses):
-                entry.faults, entry.blocked, entry.is_plain_library = (), False, True
-            elif entry.cause is Cause.SYMBOL and not entry.module:
-                entry.is_entry_point = unit.loader_code and self._lacks_anothers_symbols(entry, unit)
-            elif not entry.module:
-                entry.is_entry_point = stem in named or only_libraries or bool(MAIN_FEATURES.search(entry.path))
+        for entry in unreached:
+            if entry.cause is Cause.NO_INIT:
+                if entry.stem in named or examination.guesses:
+                    entry.faults, entry.blocked, entry.is_plain_library = (), False, True
+            elif entry.cause is Cause.SYMBOL:
+                entry.is_entry_point = bool(loaders) and self._lacks_anothers_symbols(entry)
+            elif entry.cause is not Cause.STATIC_TLS:  # such a library is meant for LD_PRELOAD
+                entry.is_entry_point = entry.stem in named or only_libraries or bool(MAIN_FEATURES.search(entry.path))
 
-    def _lacks_anothers_symbols(self, entry: Entry, unit: Unit) -> bool:
+    def _lacks_anothers_symbols(self, entry: Entry) -> bool:
         """As opposed to symbols that a sibling or a host program is meant to supply."""
-        catalogue, fault = self.world.catalogue, entry.faults[0]
-        owners = {catalogue.owner(catalogue.tidy(loaded.path)) for loaded in entry.load.scope} if entry.load else set()
-        siblings = [other.load.scope[0] for other in unit.entries if other.load and other.load.scope]
-        return bool(owners - {None, entry.distribution}) and not self.target.linker.binder.definer(
-            fault.symbols[0], siblings
+        catalogue = self.world.catalogue
+        families = {match[0] for name, _ in entry.faults[0].symbols if (match := _FAMILY.match(name))}
+        return any(
+            catalogue.owner(catalogue.tidy(loaded.path)) not in (None, entry.distribution)
+            and any(b"\0" + family in loaded.library.elf.dynamic.strings for family in families)
+            for loaded in (entry.load.scope if entry.load else ())
         )
 
     def _blame(self, unit: Unit, name: str, cause: Opening) -> None:
@@ -130,4 +146,5 @@ class Survey:
         stand_in = Entry(cause.opener, None, unit.name, owner)
         stand_in.faults, stand_in.load, stand_in.breaks = cause.faults, cause.load, name
         stand_in.is_entry_point = stand_in.opened = True
+        stand_in.process, stand_in.is_stand_in = self.target.process, True
         self.entries.append(stand_in)

@@ -1,6 +1,7 @@
 """Follows an import through Python source, and has the loader open whatever that import would."""
 
 import ast
+import builtins
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import PurePosixPath
@@ -34,6 +35,7 @@ from abiscan.loader.process import Process
 
 STEPS_PER_STATEMENT = 20_000
 STEPS_PER_TRACE = 1_000_000
+_ALWAYS_BOUND = {*dir(builtins), "__builtins__", "__cached__", "__annotations__"}
 _OPENER_OWNERS = {".".join(name.split(".")[:2]) for name in OPENERS}
 
 
@@ -115,6 +117,13 @@ class Tracer(Interpreter):
         if isinstance(holder, Namespace):
             self._settle(holder, name)
             if name not in holder.variables:
+                if (
+                    scope is holder
+                    and scope in self.guards
+                    and name not in _ALWAYS_BOUND
+                    and not holder.may_bind_unseen(name)
+                ):
+                    raise Raised(error("NameError"))  # a probe, such as NumPy's for being built
                 return self.values[name] if name in self.values else self._from_stars(holder, name) or Unknown(name)
         return self._resolve(holder.variables.get(name, UNKNOWN))
 
@@ -122,7 +131,8 @@ class Tracer(Interpreter):
         super().bind(scope, name, value)
         module = scope.declared.get(name, scope)
         if isinstance(module, Namespace):
-            module.bound_at[name] = len(module.source) if module.position is None else module.position
+            module.bound_at[name] = at = len(module.source) if module.position is None else module.position
+            module.bound_by.setdefault(at, set()).add(name)
 
     def outside_attribute(self, value: Value, name: str) -> Value:
         if isinstance(value, Handle):
@@ -159,7 +169,7 @@ class Tracer(Interpreter):
         for number in module.due(name):
             if number not in module.ran:
                 with suppress(Raised):
-                    self._run_statement(module, number)
+                    self._run_statement(module, number, on_demand=True)
         if name in module.variables and module.changed_out_of_sight(name):
             module.variables[name] = UNKNOWN
 
@@ -238,10 +248,10 @@ class Tracer(Interpreter):
             else:
                 self.bind(scope, local, Deferred(module, alias.name))
                 if isinstance(module, Namespace) and alias.name in module.loaders:
-                    importer.heat(local, loads=True)
+                    importer.heat(local)
                     importer.loaders.add(local)
                 elif alias.asname and importer.position is not None and importer.is_hot(importer.position):
-                    importer.heat(local, loads=importer.source.opens_libraries)
+                    importer.heat(local)
 
     def _is_submodule(self, package: Namespace, name: str, scope: Scope) -> bool:
         if self._find(name) or self._guide.faults_of_absent(name):
@@ -257,7 +267,7 @@ class Tracer(Interpreter):
     def _inherit_heat(self, importer: Namespace, module: Value, prefix: str) -> None:
         if isinstance(module, Namespace) and module is not importer:
             for name in list(module.loaders):
-                importer.heat(prefix + name, loads=True)
+                importer.heat(prefix + name)
                 if not prefix:
                     importer.loaders.add(name)
 
@@ -357,11 +367,13 @@ class Tracer(Interpreter):
             self._doubtful_imports -= doubtful
             self._running.pop()
 
-    def _run_statement(self, module: Namespace, number: int) -> None:
+    def _run_statement(self, module: Namespace, number: int, on_demand: bool = False) -> None:
         module.ran.add(number)
         tree = module.source.tree(number) if self._reserve > 0 else None
         outer, steps, openings, guesses = module.position, self.steps, len(self.openings), self.opener.guesses
         module.position, self.steps = number, STEPS_PER_STATEMENT
+        # A value that a hot statement waits for is worked out as thoroughly as that statement.
+        thorough, self.thorough = self.thorough, module.is_hot(number) or (on_demand and self.thorough)
         with self.afresh():
             try:
                 self.run_top_level(tree or (), module)
@@ -372,17 +384,18 @@ class Tracer(Interpreter):
                 tree = None
             finally:
                 self._reserve -= STEPS_PER_STATEMENT - self.steps
-                module.position, self.steps = outer, steps
+                module.position, self.steps, self.thorough = outer, steps, thorough
         if not module.is_hot(number):
             return
         self.gave_up |= tree is None
-        if len(self.openings) > openings or self.opener.guesses > guesses:
-            # Whatever this bound may hold a library, or the news that there is none.
-            for name in [name for name, at in module.bound_at.items() if at == number]:
-                value = module.variables.get(name)
-                if not isinstance(value, Deferred | Namespace | Unknown):
-                    module.heat(name, loads=isinstance(value, Handle))
-                    module.loaders.update([name] * isinstance(value, Handle))
+        # What it bound may hold a library, or the news that there is none.
+        asked = len(self.openings) > openings or self.opener.guesses > guesses
+        for name in module.bound_by.pop(number, ()):
+            value = module.variables.get(name)
+            if isinstance(value, Handle):
+                module.loaders.add(name)
+            if isinstance(value, Handle) or (asked and not isinstance(value, Deferred | Namespace | Unknown)):
+                module.heat(name)
 
 
 def _absolute(name: str, level: int, package: str) -> str | None:

@@ -83,8 +83,19 @@ class Unit:
                 break
         return found
 
+    def may_import(self, stem: str) -> bool:
+        """False if only functions name it, and none of those is in a file whose functions an import may call."""
+        word = stem.encode("utf-8", "replace")
+        for folder, name, _ in self.sources:
+            source = self._target.source(f"{folder}/{name}")
+            if word in source.data and (
+                name == "__init__.py" or any(source.defined_name(number) is None for number in source.mentions(stem))
+            ):
+                return True
+        return False
+
     def _all_text(self) -> Iterator[bytes]:
-        return (self._target.read(f"{folder}/{name}") for folder, name, _ in self.sources)
+        return (self._target.source(f"{folder}/{name}").data for folder, name, _ in self.sources)
 
 
 def installed_units(target: Target) -> Iterator[str]:

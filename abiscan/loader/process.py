@@ -28,6 +28,7 @@ class Process:
         self._assumed_global: list[str] = []
         self._static_tls: dict[Library, tuple[int, bool]] = {}
         self._stack_allowed = True
+        self._opened: list[tuple[str, int]] = []
         self.startup = self._start()
 
     def fork(self) -> "Process":
@@ -38,6 +39,14 @@ class Process:
             self.global_scope.copy(),
         )
         other._assumed_global, other._static_tls = self._assumed_global.copy(), self._static_tls.copy()
+        other._opened = self._opened.copy()
+        return other
+
+    def replay(self, linker: Linker, first: str | None = None) -> "Process":
+        """A new process that opens the same files under other settings, or after opening one more."""
+        other = Process(linker)
+        for path, flags in [(first, RTLD_NOW), *self._opened] if first else self._opened:
+            other.dlopen(path, flags)
         return other
 
     def attempt(self, name: str, flags: int = RTLD_NOW, caller: Loaded | None = None) -> Load:
@@ -53,11 +62,11 @@ class Process:
     def dlopen(self, name: str, flags: int = RTLD_NOW, caller: Loaded | None = None) -> Load:
         load = self.attempt(name, flags, caller)
         if not load.faults:
-            self.keep(load, flags)
+            self._keep(load, flags)
+            self._opened.append((load.scope[0].path if load.scope else name, flags))
         return load
 
-    def keep(self, load: Load, flags: int) -> None:
-        """Apply a successful attempt."""
+    def _keep(self, load: Load, flags: int) -> None:
         self.names.update(load.names)
         self.objects.update(load.new)
         self._static_tls.update(load.static_tls)
@@ -87,7 +96,7 @@ class Process:
         self._map(list(dict.fromkeys(roots)), load, at_startup=True)
         if not load.faults:
             self._link(load, lazy=not linker.libc.musl, at_startup=True)
-        self.keep(load, RTLD_GLOBAL)
+        self._keep(load, RTLD_GLOBAL)
         self._static_tls = dict.fromkeys(load.new, (0, False))
         self._stack_allowed = (
             not linker.libc.glibc_from(41)

@@ -110,6 +110,7 @@ class System(NamedTuple):
     cwd: str
     image: str | None = None  # how the report names an image or root filesystem; None on the host
     command: tuple[str, ...] = ()  # an image's Entrypoint and Cmd
+    is_container: bool = False  # whether advice should come as Dockerfile lines
 
     def absolute(self, path: str) -> str:
         if path.startswith("/"):

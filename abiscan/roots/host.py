@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+from _thread import allocate_lock
 from collections import OrderedDict
 
 from abiscan.elf.blob import Blob
@@ -17,6 +18,7 @@ class HostRoot(Root):
 
     def __init__(self) -> None:
         self._descriptors: OrderedDict[str, int] = OrderedDict()
+        self._lock = allocate_lock()  # an image's layers are hashed in other threads
 
     def __del__(self) -> None:
         for descriptor in self._descriptors.values():
@@ -57,10 +59,14 @@ class HostRoot(Root):
             raise OSError(errno.EISDIR, "Is a directory", path)
         if not stat.S_ISREG(found.st_mode):
             raise OSError(errno.EINVAL, f"Is a {Kind.SPECIAL.value}", path)
-        self.descriptor(path)
+        self.pread(path, 0, 0)
         return _HostFile(self, path, found.st_size)
 
-    def descriptor(self, path: str) -> int:
+    def pread(self, path: str, size: int, offset: int) -> bytes:
+        with self._lock:
+            return os.pread(self._descriptor(path), size, offset)
+
+    def _descriptor(self, path: str) -> int:
         descriptor = self._descriptors.get(path)
         if descriptor is None:
             if len(self._descriptors) >= MAX_OPEN_FILES:
@@ -78,7 +84,7 @@ class _HostFile:
     def read(self, offset: int, size: int) -> bytes:
         if offset >= self.size:
             return b""
-        return os.pread(self._root.descriptor(self._path), min(size, self.size - offset), offset)
+        return self._root.pread(self._path, min(size, self.size - offset), offset)
 
 
 def _checked(path: str) -> str:

@@ -1,0 +1,3 @@
+from abiscan.cli import main
+
+main()

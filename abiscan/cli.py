@@ -1,0 +1,201 @@
+"""The command line."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeVar
+
+import click
+
+from abiscan import api
+from abiscan.config import load_settings
+from abiscan.errors import ScanError
+from abiscan.model import Report
+from abiscan.report.escape import printable
+from abiscan.report.formats import FORMATS, render
+from abiscan.terminal import ProgressBar, read_log, wants_colour, write
+from abiscan.version import __version__
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+class _ScanByDefault(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        own = (*self.commands, "-h", "--help", "--version")
+        completing = ctx.resilient_parsing and not args
+        return super().parse_args(ctx, args if completing or (args and args[0] in own) else ["scan", *args])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except ScanError as error:
+            _complain(str(error))
+            ctx.exit(2)
+        except KeyboardInterrupt:
+            _complain("interrupted")
+            ctx.exit(130)
+
+
+def _complain(message: str) -> None:
+    click.echo(f"abiscan: {printable(message)}", err=True)
+
+
+def _variables(ctx: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    if wrong := [pair for pair in pairs if "=" not in pair[1:]]:
+        raise click.BadParameter(f"{wrong[0]!r} is not NAME=VALUE")
+    return {name: value for name, _, value in (pair.partition("=") for pair in pairs)}
+
+
+def _options(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+_python = click.option("--python", metavar="PATH", help="The interpreter or environment to assume.")
+_env = click.option(
+    "--env", metavar="NAME=VALUE", multiple=True, callback=_variables, help="Assume this variable is set."
+)
+_platform = click.option("--platform", metavar="OS/ARCH", help="Which platform of an image, such as linux/arm64.")
+_output: Callable[[Any], Any] = _options(
+    click.option("--format", "form", type=click.Choice(FORMATS), default="text", help="How to write the report."),
+    click.option("-o", "--output", metavar="FILE", type=click.Path(), help="Write the report to a file."),
+    click.option("-q", "--quiet", is_flag=True, help="Print nothing when all is well."),
+    click.option("-v", "--verbose", count=True, help="Add notes and the loader's messages; -vv lists every file."),
+)
+
+
+@click.group(cls=_ScanByDefault, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="abiscan", message="%(prog)s %(version)s")
+def cli() -> None:
+    """Find the compiled extensions that will fail to load, why, and the command that cures it.
+
+    Nothing that is scanned is run or changed. `scan` is the default command; see `abiscan scan --help`.
+
+    \b
+    Examples:
+      abiscan                          the active environment, or ./.venv
+      abiscan path/to/venv             a venv, conda prefix or site-packages
+      abiscan flash_attn-*.whl         as if that wheel were installed
+      abiscan image.tar                a `docker save` archive; also docker:NAME
+      abiscan explain train.log        diagnose an error that has already happened
+      abiscan why libcudnn.so.9        who offers a library, and who needs it
+
+    Exit status: 0 no errors, 1 errors, 2 could not scan.
+    """
+
+
+@cli.command(short_help="Check environments, packages, wheels or images.")
+@click.argument("targets", nargs=-1, type=click.Path(readable=False))
+@_python
+@_env
+@_platform
+@click.option("--ignore", metavar="WHAT", multiple=True, help="A finding code, distribution or library, or CODE:NAME.")
+@click.option("--baseline", metavar="FILE", type=click.Path(), help="A saved JSON report whose findings do not count.")
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@_output
+def scan(
+    targets: tuple[str, ...],
+    python: str | None,
+    env: dict[str, str],
+    platform: str | None,
+    ignore: tuple[str, ...],
+    baseline: str | None,
+    strict: bool,
+    **output: Any,
+) -> None:
+    """Check that every compiled extension would load.
+
+    A target is a venv, conda prefix, interpreter, site-packages or --target folder, one package or .so, a wheel, a
+    root filesystem, an image archive (- for standard input), or docker:NAME, podman:NAME or registry:NAME. Defaults
+    come from [tool.abiscan] in pyproject.toml.
+
+    \b
+    Examples:
+      pip install -r requirements.txt && abiscan -q
+      abiscan dist/*.whl --python .venv/bin/python
+      abiscan --env LD_LIBRARY_PATH=/usr/local/cuda/lib64
+      abiscan --format markdown        for a bug report
+    """
+    settings = load_settings(_working_directory())
+    with ProgressBar() as progress:
+        report = api.scan(
+            *(targets or settings.targets),
+            python=python or settings.python,
+            env={**settings.env, **env},
+            platform=platform or settings.platform,
+            ignore=settings.ignore + ignore,
+            baseline=settings.baseline if baseline is None else baseline,
+            progress=progress,
+        )
+    _finish(report, strict or settings.strict, **output)
+
+
+@cli.command(short_help="Diagnose an error log, or describe a finding code.")
+@click.argument("log", nargs=-1, type=click.Path(readable=False))
+@_python
+@_env
+@_output
+def explain(log: tuple[str, ...], python: str | None, env: dict[str, str], **output: Any) -> None:
+    """Diagnose the native failures in LOG: a file, a pipe, or quoted text. Given a finding code, describe it.
+
+    \b
+    Examples:
+      torchrun train.py 2>&1 | abiscan explain
+      abiscan explain 'ImportError: libcudnn.so.8: cannot open shared object file'
+      abiscan explain undefined-symbol
+    """
+    from abiscan.report.codes import describe_code
+
+    if len(log) == 1 and not os.path.exists(log[0]) and (description := describe_code(log[0])):
+        write(description, output["output"])
+    else:
+        _finish(api.explain(read_log(log), python=python, env=env), False, **output)
+
+
+@cli.command(short_help="Show how a module, file, soname or symbol resolves.")
+@click.argument("name")
+@click.argument("target", required=False, type=click.Path(readable=False))
+@_python
+@_env
+@_platform
+def why(name: str, target: str | None, python: str | None, env: dict[str, str], platform: str | None) -> None:
+    """Show a module's or file's dependency tree, or who offers and who needs a soname or symbol.
+
+    \b
+    Examples:
+      abiscan why torch._C
+      abiscan why libcublasLt.so.12 .venv
+      abiscan why c10::cuda::SetDevice
+    """
+    settings = load_settings(_working_directory())
+    target = target or (None if os.path.isfile(name) else next(iter(settings.targets), None))
+    answer = api.why(name, target, python or settings.python, {**settings.env, **env}, platform or settings.platform)
+    write("".join(f"{printable(line)}\n" for line in answer.lines), None)
+    sys.exit(int(answer.fails))
+
+
+def _working_directory() -> str:
+    try:
+        return os.getcwd()
+    except OSError:
+        raise ScanError("the working directory no longer exists") from None
+
+
+def _finish(report: Report, strict: bool, form: str, output: str | None, quiet: bool, verbose: int) -> NoReturn:
+    verbosity = -1 if quiet else verbose
+    write(render(report, form, verbosity, colour=output is None and wants_colour()), output)
+    if form == "github" and (summary := os.environ.get("GITHUB_STEP_SUMMARY")):
+        write(render(report, "markdown", verbosity, colour=False), summary, append=True)
+    for target in report.unscanned:
+        _complain(str(target))
+    sys.exit(report.exit_status(strict))
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so that scratch folders are removed
+    cli(prog_name="abiscan")

@@ -1,0 +1,1 @@
+"""Error logs, as people paste them, to findings."""

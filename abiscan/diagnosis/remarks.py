@@ -1,0 +1,93 @@
+"""Findings about files that do load: what they depend on, and what could not be decided."""
+
+from collections.abc import Callable, Iterator
+
+from abiscan.diagnosis.draft import Diagnosis, Draft
+from abiscan.diagnosis.scene import Scene
+from abiscan.diagnosis.wording import listed
+from abiscan.environment.distribution import Distribution
+from abiscan.imports.entry import Entry
+from abiscan.model import Fix, Severity
+
+
+def _driver(entry: Entry) -> Diagnosis | None:
+    if not (entry.load and entry.load.assumed):
+        return None
+    cause = f"the driver's {listed(entry.load.assumed)} is not here, and was counted as present"
+    return Diagnosis("it needs the GPU driver at run time", cause, [], libraries=list(entry.load.assumed))
+
+
+def _framework(entry: Entry) -> Diagnosis | None:
+    if entry.framework is None:
+        return None
+    fixes = [Fix(f"import {entry.framework} first")]
+    return Diagnosis(
+        f"it needs `import {entry.framework}` first", f"it has no search path to {entry.framework}'s libraries", fixes
+    )
+
+
+def _undecided(entry: Entry) -> Diagnosis | None:
+    if not (entry.undecided and entry.module) or entry.warning:
+        return None
+    return Diagnosis("whether it loads cannot be told without running it", entry.undecided, [])
+
+
+_KINDS: dict[str, Callable[[Entry], Diagnosis | None]] = {
+    "needs-driver": _driver,
+    "needs-import": _framework,
+    "undecided": _undecided,
+}
+
+
+def notes(scene: Scene) -> Iterator[Draft]:
+    groups: dict[tuple[str, Distribution], tuple[Diagnosis, list[Entry]]] = {}
+    for entry in scene.survey.entries:
+        for code, describe in _KINDS.items() if not entry.faults else ():
+            if diagnosis := describe(entry):
+                groups.setdefault((code, entry.distribution), (diagnosis, []))[1].append(entry)
+    for (code, distribution), (diagnosis, entries) in groups.items():
+        subject = listed((entry.module or entry.stem for entry in entries), 1)
+        modules = [entry.module for entry in entries if entry.module]
+        yield Draft(
+            code,
+            "note",
+            f"{subject} of {distribution}",
+            diagnosis,
+            [distribution.name],
+            [e.path for e in entries],
+            modules,
+        )
+
+
+def cuda_stub(scene: Scene) -> Iterator[Draft]:
+    """The driver is opened by name at run time, so look at what any process, or any module's own paths, would get."""
+    loads = [
+        scene.target.process.attempt("libcuda.so.1"),
+        *(entry.load for entry in scene.survey.entries if entry.load),
+    ]
+    found = {loaded.path: loaded for load in loads if (loaded := load.names.get("libcuda.so.1"))}
+    for loaded in found.values():
+        real, place = scene.root.realpath(loaded.path), loaded.place
+        severity: Severity = "warning" if "/stubs/" in real else "note"
+        if severity == "note" and not ("/compat/" in real and place.rule == "LD_LIBRARY_PATH"):
+            continue
+        fix = Fix(f"remove {loaded.path}, which only the build needed")
+        if place.rule == "LD_LIBRARY_PATH":
+            kept = [each for each in scene.shell.entries(place.rule) if each != place.entry]
+            fix = Fix(
+                f"take {place.entry} out of {place.rule}", scene.shell.set(place.rule, kept, severity == "warning")
+            )
+        if severity == "warning":
+            outcome, summary, cause = (
+                "CUDA calls will fail",
+                "a stub stands ahead of the driver",
+                "it loads, and returns error 34",
+            )
+        else:
+            outcome, summary = "CUDA may fail", "the compatibility libcuda is forced"
+            cause = "on LD_LIBRARY_PATH it is used whether or not it suits the host's driver"
+        diagnosis = Diagnosis(
+            summary, cause, [fix], [scene.picked(loaded), *scene.history(loaded.path)], ["libcuda.so.1"]
+        )
+        yield Draft("cuda-stub", severity, outcome, diagnosis, files=[loaded.path])
+        return

@@ -1,0 +1,75 @@
+"""What the installed distributions ask of each other, for the scanned interpreter."""
+
+from functools import cached_property
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import InvalidVersion, Version
+
+from abiscan.environment.distribution import Distribution, normalise
+from abiscan.imports.target import Target
+
+
+def parse_version(text: str) -> Version | None:
+    try:
+        return Version(text)
+    except InvalidVersion:
+        return None
+
+
+def allows(requirement: Requirement, version: str) -> bool:
+    parsed = parse_version(version)
+    return parsed is None or requirement.specifier.contains(parsed, prereleases=True)
+
+
+def as_argument(requirement: Requirement, name: str | None = None) -> str:
+    extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
+    return f"{name or normalise(requirement.name)}{extras}{requirement.specifier}"
+
+
+class Requirements:
+    def __init__(self, target: Target) -> None:
+        self._target, self._catalogue = target, target.installation.catalogue
+
+    @cached_property
+    def _markers(self) -> dict[str, str]:
+        python = "{}.{}".format(*self._target.installation.interpreter.version)
+        return {
+            "python_version": python, "python_full_version": f"{python}.99", "implementation_version": f"{python}.99",
+            "sys_platform": "linux", "platform_system": "Linux", "os_name": "posix", "extra": "",
+            "platform_machine": self._target.linker.layout.machine_name, "implementation_name": "cpython",
+            "platform_python_implementation": "CPython", "platform_release": "6.0",
+        }  # fmt: skip
+
+    def of(self, distribution: Distribution, name: str | None = None) -> list[Requirement]:
+        """Those that apply here; with `name`, only those on that project. Direct URLs are never passed on."""
+        found = []
+        for line in distribution.requirements:
+            if name is None or normalise(line).startswith(name):
+                try:
+                    requirement = Requirement(line)
+                    applies = requirement.marker is None or requirement.marker.evaluate(self._markers)
+                except (InvalidRequirement, ValueError, KeyError, RecursionError):
+                    continue
+                if applies and not requirement.url and name in (None, normalise(requirement.name)):
+                    found.append(requirement)
+        return found
+
+    def unmet(self, distribution: Distribution) -> list[Requirement]:
+        installed = self._catalogue.by_name
+        return [
+            requirement
+            for requirement in self.of(distribution)
+            if (other := installed.get(normalise(requirement.name))) is None or not allows(requirement, other.version)
+        ]
+
+    def objectors(self, name: str, version: str) -> list[Distribution]:
+        """Those that are content with the installed release of a project, and would not be with another."""
+        installed = self._catalogue.by_name.get(name)
+        return [
+            other
+            for other in self._catalogue.by_name.values()
+            if name in other.required_names
+            and any(
+                not allows(r, version) and (not installed or allows(r, installed.version)) for r in self.of(other, name)
+            )
+        ]

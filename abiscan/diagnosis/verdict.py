@@ -1,0 +1,81 @@
+"""One environment's part of a report."""
+
+from abiscan.diagnosis.draft import Diagnosis, Draft, finish
+from abiscan.diagnosis.order import import_order
+from abiscan.diagnosis.problems import find_problems
+from abiscan.diagnosis.remarks import cuda_stub, notes
+from abiscan.diagnosis.scene import Scene
+from abiscan.environment.installation import Installation, Selection
+from abiscan.environment.interpreter import BrokenInterpreter
+from abiscan.imports.survey import Survey, tracing
+from abiscan.imports.target import Target
+from abiscan.model import SEVERITIES, Environment, Fix, Module, Report, Skipped
+
+
+def examine(selection: Selection, number: int) -> Report:
+    """`number` is the environment's place in the whole report."""
+    try:
+        target = Target(Installation(selection))
+    except BrokenInterpreter as broken:
+        environment = Environment(
+            broken.python, "unknown", "unknown", "unknown", (), broken.python, 0, selection.system.image
+        )
+        return Report((environment,), findings=tuple(finish([_cannot_start(broken.python, broken.reason)], number)))
+    with tracing():
+        scene = Scene(Survey(target))
+        drafts = _drafts(scene)
+    return Report(
+        (_environment(target, selection),), _modules(scene, number), tuple(finish(drafts, number)), _skipped(target)
+    )
+
+
+def _drafts(scene: Scene) -> list[Draft]:
+    if faults := scene.target.process.startup.faults:
+        return [_cannot_start(scene.target.installation.interpreter.path, faults[0].message)]
+    drafts = []
+    if problems := find_problems(scene):
+        from abiscan.diagnosis.findings import diagnose  # a healthy scan has no use for it
+
+        # Errors come first, since their advice settles what the rest must agree with.
+        drafts = [diagnose(scene, each) for each in sorted(problems, key=lambda each: SEVERITIES.index(each.severity))]
+    return [*drafts, *import_order(scene), *cuda_stub(scene), *notes(scene)]
+
+
+def _cannot_start(python: str, reason: str) -> Draft:
+    fixes = [Fix("install that Python and its libraries again, or create the environment anew")]
+    diagnosis = Diagnosis("nothing can be imported", reason, fixes)
+    return Draft(
+        "broken-interpreter", "error", f"{python} will not start", diagnosis, ["python"], [python], message=reason
+    )
+
+
+def _environment(target: Target, selection: Selection) -> Environment:
+    installation, interpreter = target.installation, target.installation.interpreter
+    catalogue = installation.catalogue
+    count = len(catalogue.by_name)
+    if selection.only:
+        owners = {
+            catalogue.owner(file.path) for file in installation.inventory.files if installation.selected(file.path)
+        }
+        count = len(owners.union(each for each in catalogue.all if installation.selected(each.info)))
+    libc, machine, path = str(target.linker.libc), target.linker.layout.machine_name, tuple(installation.path.entries)
+    return Environment(
+        interpreter.path, interpreter.release, libc, machine, path, interpreter.prefix, count, selection.system.image
+    )
+
+
+def _modules(scene: Scene, number: int) -> tuple[Module, ...]:
+    starts, selected = not scene.target.process.startup.faults, scene.target.installation.selected
+    found = [
+        Module(name, entry.path, entry.distribution.name, starts and entry.loads, number)
+        for name, entry in scene.census.modules.items()
+    ]
+    for name, file in scene.census.shadowed:
+        owner = scene.owner(file.path)
+        found.append(Module(name, file.path, owner.name if owner else None, starts, number))
+    return tuple(sorted((module for module in found if selected(module.path)), key=lambda module: module.name))
+
+
+def _skipped(target: Target) -> tuple[Skipped, ...]:
+    unreadable = [Skipped(path, reason) for path, reason in target.linker.shelf.unreadable.items()]
+    return tuple(dict.fromkeys([*target.installation.inventory.skipped, *unreadable, *target.skipped]))

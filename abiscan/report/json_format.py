@@ -1,0 +1,29 @@
+"""The report as JSON, schema 1. docs/json.md describes it."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from abiscan.model import Finding, Report
+from abiscan.version import __version__
+
+SCHEMA = 1
+
+
+def finding_fields(finding: Finding) -> dict[str, Any]:
+    return asdict(finding)
+
+
+def render(report: Report, verbosity: int) -> str:
+    """Everything, whatever the verbosity."""
+    document = {
+        "schema": SCHEMA,
+        "abiscan": __version__,
+        "environments": [vars(each) for each in report.environments],
+        "modules": [vars(each) for each in report.modules],
+        "findings": [finding_fields(each) for each in report.findings],
+        "skipped": [vars(each) for each in (*report.unscanned, *report.skipped)],
+        "ignored": report.ignored,
+        "remark": report.remark,
+    }
+    return json.dumps(document, indent=2) + "\n"
