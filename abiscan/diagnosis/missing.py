@@ -153,14 +153,11 @@ def _dangling(scene: Scene, problem: Problem, faults: list[Fault]) -> Diagnosis 
             deleted = [each for each in scene.history(real) if " deleted " in each.text]
             if link is None and not deleted:
                 continue
-            conda = scene.catalogue.conda
-            depends = [
-                spec
-                for owner in scene.conda_owners(attempt.path)
-                for spec in owner.depends
-                if not spec.startswith("__")
-            ]
-            gone = [spec for spec in depends if conda and conda.package(spec.split(" ")[0]) is None]
+            gone = (
+                scene.catalogue.conda.absent_dependencies(scene.conda_owners(attempt.path))
+                if scene.catalogue.conda
+                else []
+            )
             names = listed(spec.split(" ")[0] for spec in gone)
             fixes = [scene.installer.conda_fix(f"install {names} again", *gone)] if gone else []
             off_path = _off_the_path(scene, problem, faults)

@@ -27,7 +27,7 @@ CODES = {
     Cause.NUMPY: "numpy-abi",
     Cause.MISSING_FILE: "missing-file",
 }
-_VARIANT_PART = re.compile(r"[-_]?(cuda|cu|rocm|cpu|gpu|avx|sse|nocublaslt)[a-z]*[\d_]*|\d+")
+_BUILT_FOR = r"[-_]?(?:(?:cuda|cu|rocm|ffmpeg|avx|sse)\d\w*|cpu|gpu|cuda|avx)\b"
 
 
 class Problem(NamedTuple):
@@ -194,4 +194,5 @@ def _met_foreign_copy(fault: Fault) -> bool:
 def _variant(entry: Entry) -> str:
     """The same for files that differ only in the CUDA, FFmpeg or processor that they were built for."""
     folder, _, name = entry.path.rpartition("/")
-    return f"{folder}/{_VARIANT_PART.sub('', name.partition('.')[0])}"
+    pattern = _BUILT_FOR if entry.module else rf"{_BUILT_FOR}|\d+$"
+    return f"{folder}/{re.sub(pattern, '', name.partition('.')[0])}"

@@ -99,8 +99,9 @@ def _branches(scene: Scene, load: Load, user: Loaded, indent: str, seen: set[Loa
             )
             yield from (f"{indent}{inner}{line}" for line in (_attempts(scene, fault) if fault else ()))
             continue
-        is_new = child.library in load.new
-        yield f"{indent}{fork}{name} => {scene.short(child.path)}  [{rule_of(child) if is_new else 'already loaded'}]"
+        rule = "loaded at start-up" if child.library in scene.target.process.objects else rule_of(child)
+        rule += ", earlier" * (child.library not in load.new and child.library not in scene.target.process.objects)
+        yield f"{indent}{fork}{name} => {scene.short(child.path)}  [{rule}]"
         lacking = dict.fromkeys(
             each.version for each in load.faults if each.cause is Cause.VERSION and each.provider is child
         )
@@ -112,7 +113,7 @@ def _branches(scene: Scene, load: Load, user: Loaded, indent: str, seen: set[Loa
 def _attempts(scene: Scene, fault: Fault) -> Iterator[str]:
     for place, path, refusal in fault.attempts:
         owner = f" of {basename(place.owner)}" * bool(place.owner)
-        yield f"tried {scene.catalogue.tidy(path)}  [{place.rule}{owner}]: {refusal.reason}"
+        yield f"tried {scene.short(path)}  [{place.rule}{owner}]: {refusal.reason}"
     if not scene.linker.libc.musl and not fault.path and not scene.linker.search.cache.lookup(fault.name):
         yield "ld.so.cache has no entry for it"
 

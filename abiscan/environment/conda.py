@@ -53,6 +53,19 @@ class CondaPrefix:
             {f"{self.prefix}/{p['_path']}": str(p.get("sha256_in_prefix") or p.get("sha256", "")) for p in paths},
         )
 
+    def absent_dependencies(self, packages: list[CondaPackage]) -> list[str]:
+        """The requirements of some packages, direct or not, on packages that are not installed at all."""
+        absent: dict[str, str] = {}
+        waiting = list(packages)
+        for package in waiting:
+            for spec in package.depends:
+                other = self.package(name := spec.split(" ")[0])
+                if other is None and not name.startswith("__"):
+                    absent.setdefault(name, spec)
+                elif other and other not in waiting:
+                    waiting.append(other)
+        return list(absent.values())
+
     def owners(self, path: str, likely: str = "") -> list[CondaPackage]:
         """The packages that list a file. A right guess at the name saves reading the other records."""
         guess = self.package(likely)

@@ -301,16 +301,12 @@ class Tracer(Interpreter):
         parent = self._modules.get(name.rpartition(".")[0])
         if "." in name and not isinstance(parent, Namespace):
             return None
-        folders = parent.variables.get("__path__", []) if isinstance(parent, Namespace) else self.path
-        if not isinstance(folders, list):
-            return None
-        if folders == (list(parent.spec.locations) if parent else self._target.installation.path.entries) and (
-            spec := finder.find(name)
-        ):
-            return spec
-        return finder.find_in(
-            name, [folder for folder in folders if isinstance(folder, str) and folder.startswith("/")]
-        )
+        usual = list(parent.spec.locations) if parent else self._target.installation.path.entries
+        folders = parent.variables.get("__path__") if parent else self.path
+        if not isinstance(folders, list) or folders == usual:
+            return finder.find(name) or (finder.find_in(name, usual) if parent else None)
+        known = [folder for folder in folders if isinstance(folder, str) and folder.startswith("/")]
+        return finder.find_in(name, known) or finder.find(name)
 
     def _load(self, name: str, parent: Namespace | None, scope: Scope | None) -> Value:
         spec = self._find(name)
