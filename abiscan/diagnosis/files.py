@@ -6,7 +6,7 @@ from abiscan.diagnosis.problems import Problem, platform_differences
 from abiscan.diagnosis.scene import Scene
 from abiscan.diagnosis.shell import join
 from abiscan.diagnosis.supply import how_to_get
-from abiscan.diagnosis.wording import basename, counted, listed
+from abiscan.diagnosis.wording import basename, counted, listed, subject
 from abiscan.elf.magic import LFS_POINTER, describe_non_elf
 from abiscan.environment.distribution import Distribution
 from abiscan.loader.objects import Cause
@@ -28,9 +28,7 @@ def wrong_platform(scene: Scene, problem: Problem) -> Diagnosis:
         if not entry.faults:
             cause = "it loads, but Python's C interface differs from release to release"
     evidence = [Evidence("wheel", "-".join(tag)) for tag in entry.distribution.tags[:1]] + scene.history(entry.path)
-    return Diagnosis(
-        f"{listed(users)} {'is' if len(users) == 1 else 'are'} built for {built}, not {here}", cause, fixes, evidence
-    )
+    return Diagnosis(f"{subject(users, 'is', 'are')} built for {built}, not {here}", cause, fixes, evidence)
 
 
 def damaged_file(scene: Scene, problem: Problem) -> Diagnosis:

@@ -11,7 +11,7 @@ from abiscan.diagnosis.problems import Problem
 from abiscan.diagnosis.scene import Scene
 from abiscan.diagnosis.supply import how_to_get
 from abiscan.diagnosis.torch_addon import built_for_another_torch
-from abiscan.diagnosis.wording import basename, listed
+from abiscan.diagnosis.wording import basename, listed, subject
 from abiscan.environment.distribution import normalise
 from abiscan.loader.library import Effect
 from abiscan.loader.objects import Fault
@@ -56,7 +56,7 @@ def _deleted(scene: Scene, problem: Problem, faults: list[Fault]) -> Diagnosis |
         return None
     path, owners = next(iter(gone)), list(dict.fromkeys(gone.values()))
     return Diagnosis(
-        f"{listed(map(basename, gone), 1)} {'was' if len(gone) == 1 else 'were'} deleted from {listed(owners)}",
+        f"{subject(map(basename, gone), 'was', 'were', 1)} deleted from {listed(owners)}",
         f"{owners[0].name} still counts as installed, and its record lists {scene.short(path)}",
         scene.installer.reinstall(owners),
         scene.history(path),
@@ -96,7 +96,7 @@ def _required(scene: Scene, problem: Problem, faults: list[Fault]) -> Diagnosis 
     needed = [each for each in absent if each in suppliers or normalise(each.name).startswith(family)]
     return Diagnosis(
         f"{user} was installed without the wheels that hold its libraries",
-        f"it requires {listed((normalise(each.name) for each in suppliers), 2)}, which {'is' if len(suppliers) == 1 else 'are'} not installed",
+        f"{subject((normalise(each.name) for each in suppliers), 'is', 'are', 2)} required, and not installed",
         [scene.installer.install(f"install what {user.name} requires", user, list(map(as_argument, needed)))],
     )
 
@@ -136,7 +136,7 @@ def _other_generation(scene: Scene, problem: Problem, faults: list[Fault]) -> Di
             if user is not scene.catalogue.python:
                 fixes.append(scene.installer.rebuild(user, soname))
         return Diagnosis(
-            f"{listed(problem.distributions)} {'needs' if len(problem.distributions) == 1 else 'need'} {fault.name}, and {soname} is installed",
+            f"{subject(problem.distributions, 'needs', 'need')} {fault.name}, and {soname} is installed",
             cause,
             [*filter(None, fixes)] or [Fix(f"install {fault.name} beside it")],
             [Evidence("has", soname, scene.describe(path) or scene.short(path))],
@@ -209,7 +209,5 @@ def _absent(scene: Scene, problem: Problem, names: list[str]) -> Diagnosis:
         cause = f"that is a private library of {user}, which should have come with it"
         fixes = scene.installer.reinstall([user], fresh=True)
     else:
-        cause = f"{user} {'opens' if entry.is_stand_in else 'links'} {'it' if len(names) == 1 else 'them'} and leaves the supply to {where}"
-    return Diagnosis(
-        f"{listed(map(basename, names), 2)} {'is' if len(names) == 1 else 'are'} not installed", cause, fixes
-    )
+        cause = f"{user} expects {where} to supply {'it' if len(names) == 1 else 'them'}"
+    return Diagnosis(f"{subject(map(basename, names), 'is', 'are', 2)} not installed", cause, fixes)

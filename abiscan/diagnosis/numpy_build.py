@@ -4,7 +4,7 @@ from abiscan.diagnosis.draft import Diagnosis
 from abiscan.diagnosis.mismatch import declared
 from abiscan.diagnosis.problems import Problem
 from abiscan.diagnosis.scene import Scene
-from abiscan.diagnosis.wording import listed
+from abiscan.diagnosis.wording import listed, subject
 from abiscan.model import Fix
 
 _LAST_OF_NUMPY_1 = "1.26.4"
@@ -17,7 +17,7 @@ def numpy_abi(scene: Scene, problem: Problem) -> Diagnosis:
     spec = scene.target.finder.find("numpy")
     numpy = scene.owner(spec.origin) if spec and spec.origin else None
     installed = str(numpy) if numpy and numpy.version else "numpy {}.{}".format(*check.installed or (0, 0))
-    subject = f"{listed(users)} {'was' if len(users) == 1 else 'were'} built for"
+    built = f"{subject(users, 'was', 'were')} built for"
     oldest = max((build.oldest for build in builds if build.oldest), default=None)
     if check.installed and builds[0].generation >= check.installed[0] and oldest:
         wanted = "{}.{}".format(*oldest)
@@ -25,7 +25,7 @@ def numpy_abi(scene: Scene, problem: Problem) -> Diagnosis:
         requirement = f"numpy>={wanted}" + ",<2" * any(build.generation == 1 for build in builds)
         fixes = unmet[1][:1] if unmet else [installer.install("upgrade NumPy", numpy, [requirement])]
         return Diagnosis(
-            f"{subject} NumPy {wanted} or later, and {installed} is installed",
+            f"{built} NumPy {wanted} or later, and {installed} is installed",
             "its C API is older than the modules ask for",
             fixes,
         )
@@ -48,4 +48,4 @@ def numpy_abi(scene: Scene, problem: Problem) -> Diagnosis:
         cause = "NumPy 2 changed its C ABI, and the module's own check refuses it"
     else:
         cause = f"its {builds[0].flavour} code assumes NumPy 1's dtype layout, and can crash or return wrong arrays"
-    return Diagnosis(f"{subject} NumPy 1, and {installed} is installed", cause, downgrade + upgrade)
+    return Diagnosis(f"{built} NumPy 1, and {installed} is installed", cause, downgrade + upgrade)

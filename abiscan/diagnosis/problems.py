@@ -153,6 +153,8 @@ class _Judge:
             return "error" if entry.opened else "note"
         if cause is not Cause.MISSING_LIBRARY or any(map(_met_foreign_copy, entry.faults)):
             return "error"
+        if entry.module and self._no_module_loads and self._ships(entry.missing):
+            return "error"
         if entry.opened and any(self._needs_other_generation(name) for name in entry.missing):
             return "error"
         return "warning" if MAIN_FEATURES.search(entry.path) else "note"
@@ -165,7 +167,7 @@ class _Judge:
             return False
         if entry.cause is Cause.NO_INIT:
             return all(other.opened or other.cause is Cause.NO_INIT for other in self._entries)
-        return self._nothing_loads or (bool(entry.module) and self._no_module_loads and self._ships(entry.missing))
+        return self._nothing_loads
 
     def _foreign(self, entry: Entry) -> Severity:
         """Files for other platforms are often shipped on purpose."""

@@ -55,7 +55,8 @@ def find_twin(symbols: Sequence[str], scope: Iterable[Loaded]) -> Twin | None:
         named = [part for part in parts[-2:] if f"{len(part)}{part}" in needed]
         if not named:
             continue
-        tail = "".join(f"{len(part)}{part}" for part in named[len(parts) < 3 and len(named) - 1 :])
+        # The last two parts narrow the search, unless the first of them may be the renamed namespace.
+        tail = "".join(f"{len(part)}{part}" for part in (named[-1:] if re.search(r"\d", named[0]) else named))
         twins = [
             Twin(needed, offered, loaded)
             for loaded in libraries
@@ -100,10 +101,10 @@ def contrast(needed: str, offered: str) -> tuple[str, str]:
     if max(map(len, whole)) <= _WIDTH or pair[0][0] != pair[1][0] or not pair[0][2]:
         return shorten(whole[0]), shorten(whole[1])
     span = 1 if len(pair[0][1]) == len(pair[1][1]) else 2
-    cut = [
-        f"{head}({', '.join(['...'] * (first > 0) + items[first : first + span] + ['...'] * (first + span < len(items)))}{tail}"
-        for head, items, tail in pair
-    ]
+    cut = []
+    for head, items, tail in pair:
+        kept = ["..."] * (first > 0) + items[first : first + span] + ["..."] * (first + span < len(items))
+        cut.append(f"{head}({', '.join(kept)}{tail}")
     return cut[0], cut[1]
 
 

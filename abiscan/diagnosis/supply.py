@@ -26,7 +26,7 @@ def how_to_get(
     if command := shell.system_install(list(known.values()), reinstall):
         fixes.append(Fix("install from the system's packages" + " (Debian's names)" * (installer is None), command))
     if wheels:
-        summary = f"install NVIDIA's CUDA {cuda} wheels, and put their lib folders on LD_LIBRARY_PATH unless the package finds them"
+        summary = f"install NVIDIA's CUDA {cuda} wheels, and put their lib folders on LD_LIBRARY_PATH"
         fixes.append(
             Fix(summary, shell.run(installer.pip(user, *wheels) if installer else join("pip", "install", *wheels)))
         )

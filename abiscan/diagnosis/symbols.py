@@ -10,7 +10,7 @@ from abiscan.diagnosis.problems import Problem
 from abiscan.diagnosis.scene import Scene
 from abiscan.diagnosis.signature import Twin
 from abiscan.diagnosis.torch_addon import built_for_another_torch
-from abiscan.diagnosis.wording import basename, listed, natural
+from abiscan.diagnosis.wording import basename, listed, natural, subject
 from abiscan.environment.distribution import Distribution
 from abiscan.loader.binding import show
 from abiscan.loader.library import Library
@@ -18,7 +18,7 @@ from abiscan.loader.objects import Fault, Loaded
 from abiscan.model import Evidence, Fix
 
 PYTHON_API = re.compile(r"_?Py[A-Z_]")
-_FAMILY = re.compile(rb"_Z[A-Z]*\d+[A-Za-z]\w{1,3}|_*[a-z]{2,}\d*(?=[A-Z_])|_*[A-Z]+[a-z]*")
+_FAMILY = re.compile(rb"_Z[A-Z]*\d+[A-Za-z]\w{1,3}|_*[A-Za-z][a-z]+\d*(_|(?=[A-Z]))|_*[A-Z]{2,}_")
 
 
 def undefined_symbol(scene: Scene, problem: Problem, twin: Twin | None) -> Diagnosis:
@@ -97,7 +97,7 @@ def _likely_provider(scene: Scene, problem: Problem) -> Loaded | None:
     for need in fault.user.library.elf.versions.needs:
         if need.name == version:
             return fault.user.dependencies.get(need.library)
-    others = [each for each in fault.user.dependencies.values() if each]
+    others = [each for each in fault.user.dependencies.values() if each and not each.name.startswith("libc.")]
     if family := _FAMILY.match(name):
         counts = {each: each.library.elf.dynamic.strings.count(b"\0" + family[0]) for each in others}
         if any(counts.values()):
@@ -193,7 +193,7 @@ def _old_glibc(scene: Scene, problem: Problem, version: str) -> Diagnosis:
         version.removeprefix("GLIBC_") if version[6:7].isdigit() else "2.36" if "RELR" in version else "later than this"
     )
     return Diagnosis(
-        f"{listed(users)} {'needs' if len(users) == 1 else 'need'} glibc {wanted}, and this system has {scene.linker.libc}",
+        f"{subject(users, 'needs', 'need')} glibc {wanted}, and this system has {scene.linker.libc}",
         "it was built or picked on a newer system; glibc cannot be upgraded by itself",
         [*scene.installer.reinstall(users, fresh=True), Fix(f"use a base system with glibc {wanted} or later")],
         scene.history(problem.entries[0].path),

@@ -23,3 +23,9 @@ def natural(text: str) -> list[tuple[int, str]]:
 
 def basename(path: str) -> str:
     return path.rpartition("/")[2]
+
+
+def subject(items: Iterable[object], singular: str, plural: str, most: int = 3) -> str:
+    """A list and the verb that agrees with it."""
+    words = list(dict.fromkeys(map(str, items)))
+    return f"{listed(words, most)} {singular if len(words) == 1 else plural}"

@@ -44,7 +44,7 @@ class Examination:
         return module is None or not (self._unit.name.startswith("_") or module.cause is Cause.NO_INIT)
 
     def _is_pending(self, entry: Entry) -> bool:
-        if entry in self._world.threats:
+        if entry.path in self._world.threats:
             return True
         return bool(entry.faults) and (entry.module is not None or self._unit.loader_code)
 

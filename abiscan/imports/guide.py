@@ -68,7 +68,11 @@ class UnitGuide:
     def _wants(self, entry: Entry) -> set[str]:
         """The sonames that, once loaded, would settle how a file fares."""
         brought = entry.load.names if entry.load and entry.faults else ()
-        wanted = {*entry.missing, *self._world.contested.intersection(brought), *self._world.threats.get(entry, ())}
+        wanted = {
+            *entry.missing,
+            *self._world.contested.intersection(brought),
+            *self._world.threats.get(entry.path, ()),
+        }
         return {name for name in wanted if name not in self._process.names}
 
     def _find_suppliers(self) -> set[Unit]:

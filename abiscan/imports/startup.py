@@ -13,7 +13,7 @@ from abiscan.loader.objects import Fault, Load
 def run_startup(target: Target) -> None:
     """Apply what it does to the target's process and to sys.path. Python prints what it raises, and goes on."""
     path = target.installation.path
-    tracer = Tracer(target, target.process, _StartupGuide(target.read))
+    tracer = Tracer(target, target.process, StartupGuide(target.read))
     sites: list[str] = []
     tracer.values["site.addsitedir"] = Native(lambda folder: sites.append(str(folder)))
     for file, line in path.startup_code:
@@ -30,7 +30,7 @@ def run_startup(target: Target) -> None:
     target.finder.forget()
 
 
-class _StartupGuide:
+class StartupGuide:
     """Follows the modules that a .pth line or sitecustomize names itself, where they can matter."""
 
     def __init__(self, reads: Callable[[str], bytes]) -> None:

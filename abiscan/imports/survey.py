@@ -78,7 +78,7 @@ class Survey:
             for supplier in world.suppliers(soname):
                 self._examine(supplier)
         self._seen_broken[unit] = broken = world.broken_dependencies(unit)
-        troubled = any(entry.faults or entry in world.threats for entry in unit.entries)
+        troubled = any(entry.faults or entry.path in world.threats for entry in unit.entries)
         if not unit.name or not (troubled or broken or unit.hot):
             return
         examination = Examination(self.target, world, unit)

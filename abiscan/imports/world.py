@@ -5,7 +5,6 @@ from functools import cached_property
 
 from abiscan.data.packages import OPTIONAL_STANDARD_MODULES
 from abiscan.imports.census import Census
-from abiscan.imports.entry import Entry
 from abiscan.imports.rivals import find_contests
 from abiscan.imports.target import Target
 from abiscan.imports.units import Unit, installed_units
@@ -23,10 +22,10 @@ class World:
             self.unit(entry.unit).entries.append(entry)
         self.contests = find_contests(self.census.entries.values(), target.linker.binder)
         self.contested = {contest.soname for contest in self.contests}
-        self.threats: dict[Entry, set[str]] = {}
+        self.threats: dict[str, set[str]] = {}  # by path, the sonames whose other copies would break a file
         for contest in self.contests:
             for victim in contest.victims:
-                self.threats.setdefault(victim, set()).add(contest.soname)
+                self.threats.setdefault(victim.path, set()).add(contest.soname)
         self._alone = [(entry.unit, entry.load.names) for entry in self.census.entries.values() if entry.load]
         self.broken: set[Unit] = set()  # its own ordinary import fails
         self.active: set[Unit] = set()  # its import opens a library or changes the dlopen flags

@@ -25,7 +25,8 @@ def place(environment: Environment) -> str:
 def describe(environment: Environment) -> str:
     if not environment.path:
         return place(environment)
-    return f"Python {environment.version}, {environment.libc}, {environment.machine.replace('_', '-')}, {place(environment)}"
+    machine = environment.machine.replace("_", "-")
+    return f"Python {environment.version}, {environment.libc}, {machine}, {place(environment)}"
 
 
 def short_path(report: Report, finding: Finding, path: str) -> str:

@@ -53,9 +53,9 @@ def _another_torch(first: Sighting, names: Sequence[str], what: str) -> Diagnosi
             fixes.insert(0, Fix(f"install the torch that {_subject(first)} names, or its build for your torch"))
         return Diagnosis(f"{_subject(first)} was built for another torch", cause, fixes)
     if first.package == "torch":
-        cause = "torch's libraries come from different builds: another libtorch is on LD_LIBRARY_PATH, or an upgrade broke off"
+        cause = "another libtorch is on LD_LIBRARY_PATH, or an upgrade of torch broke off"
         return Diagnosis("torch's own files do not match", cause, [_UNSET, _reinstall(first)])
-    cause = f"no torch release up to {releases.newest()} has it: the build was for a later, nightly or custom torch, or the other std::string ABI"
+    cause = f"no torch release up to {releases.newest()} has it: it is from a later, nightly or custom build"
     return Diagnosis(f"{_subject(first)} was built for another torch", cause, fixes)
 
 
@@ -71,7 +71,7 @@ def _undefined_symbol(group: Sequence[Sighting]) -> Diagnosis:
     library = first.library or (first.version if ".so" in first.version else "")
     library = library or next((name for start, name in _CUDA_SYMBOLS.items() if first.symbol.startswith(start)), "")
     if cuda_release(library) is not None:
-        cause = f"an older {library} wins: a toolkit on LD_LIBRARY_PATH, a copy that was loaded first, or a wheel that overwrote it"
+        cause = "an older copy wins: one on LD_LIBRARY_PATH, one loaded earlier, or another wheel's at the same path"
         fixes = [
             _UNSET,
             Fix(f"reinstall the nvidia wheel that holds {library}, at the release that torch or {subject} requires"),
@@ -106,14 +106,12 @@ def _missing_version(group: Sequence[Sighting]) -> Diagnosis:
         )
         fixes = [
             upgrade,
-            Fix(
-                f"if LD_PRELOAD, LD_LIBRARY_PATH or an earlier import brings the old copy, drop that or import {subject} first"
-            ),
+            Fix(f"check LD_PRELOAD and LD_LIBRARY_PATH, and import {subject} before other packages"),
         ]
         newer = f"the libstdc++ of GCC {gcc} or later" if gcc else "a newer libstdc++"
         found = Diagnosis(f"{subject} needs {newer}", "the copy that was loaded is older", fixes)
     else:
-        cause = f"{basename(first.file) or 'the module'} and {name} come from different releases, often through LD_LIBRARY_PATH or a hand-made link"
+        cause = "two releases are mixed, often through LD_LIBRARY_PATH or a hand-made link"
         found = Diagnosis(
             f"{name} is not the release that {subject} needs",
             cause,
@@ -139,7 +137,7 @@ def _missing_library(group: Sequence[Sighting]) -> Diagnosis:
             [_reinstall(first, "on this system")],
         )
     elif "-packages/" in names[0]:
-        cause = "the loader says this of a file that is gone, and also of one for another processor, such as aarch64 on x86-64"
+        cause = "the loader says this of a file that is gone, and also of one for, say, aarch64 on x86-64"
         found = Diagnosis(f"{name} is absent or for another processor", cause, [_reinstall(first, "on this machine")])
     elif driver_symbols(name):
         fixes = [Fix("install the NVIDIA driver; for a container, run it with --gpus all")]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from abiscan.diagnosis.logs.forms import CONTEXT, FORMS
 from abiscan.errors import ScanError
 
 MAX_SIGHTINGS = 500
@@ -12,53 +13,8 @@ _COLOUR = re.compile(
     r"(?:\x1b|\\x1b|\\033|\\u001b|\^\[|\u241b|\ufffd)?\[[0-9;]{0,20}[mK](?![a-z]{2})|\x1b\[[0-9;]{0,20}[A-Za-z]"
 )
 _BREAK = re.compile(r"\\r|\\n")  # inside a JSON or repr() string
-_FILE = r"""(?<![^\s'"`(=:,\[])[^\s'"`(=:,\[]{1,400}"""
-_SYMBOL = r"[\w.$]*\w"
 _FRAME = re.compile(r"(/[^\s\"':]{0,300}?)/(?:site|dist)-packages/(?:[^/\s\"]+\.egg/)?([\w.]+)([^\s\"':]*)")
 _NOT_AT_FAULT = ("/_ops.py", "/_classes.py", "/_multiarray_umath.py", "/library.py", "/_library/")
-
-# What to search for, the finding code, and the pattern that reads the message around it.
-_FORMS = (
-    (b"undefined symbol", "undefined-symbol", rf"(?:(?P<file>{_FILE}): )?undefined symbol:\s+(?P<symbol>{_SYMBOL})(?:, version (?P<version>{_SYMBOL}))?"),
-    (b"not defined in file", "undefined-symbol", rf"(?P<file>{_FILE}): (?:relocation error: )?symbol (?P<symbol>{_SYMBOL}),? version (?P<version>\S+) not defined in file (?P<library>\S+)(?: with link time reference)?"),
-    (b"Error relocating ", "undefined-symbol", rf"Error relocating (?P<file>{_FILE}): (?P<symbol>{_SYMBOL}): symbol not found"),
-    (b"Error relocating ", "static-tls", rf"Error relocating (?P<file>{_FILE}): \S* initial-exec TLS resolves to dynamic definition in (?P<library>\S+)"),
-    (b" not found", "missing-version", rf"(?P<library>{_FILE}): version [`'\u2018]?(?P<version>{_SYMBOL})[`'\u2019]? not found(?: \(required by (?P<file>[^\s)]+)\))?"),
-    (b" not found", "missing-library", r"(?P<library>lib\w+\.so)[.*\[\]0-9-]* not found in the system path"),
-    (b" not found", "numpy-abi", r"_ARRAY_API not found"),
-    (b"cannot open shared", "missing-library", rf"(?P<library>{_FILE}): cannot open shared object file(?:: (?:No such file or directory|Permission denied))?"),
-    (b"Error loading shared", "missing-library", rf"Error loading shared library (?P<library>{_FILE}): [A-Za-z ]*[a-z](?: \(needed by (?P<file>[^\s)]+)\))?"),
-    (b" library", "missing-library", r"Error: (?:Unable to find (?P<library>[-\w]+) shared library|(?P<name>\w+) library not found)"),
-    (b" library", "extension-not-loaded", r"Could not load this library: (?P<file>[^\s'\"]+)"),
-    (b"ELF", "damaged-file", rf"(?P<file>{_FILE}): (?P<name>invalid ELF header|ELF load command [a-z/ -]*[a-z]|ELF file [-A-Za-z ]*(?:invalid|endian))"),
-    (b"ELF", "wrong-platform", rf"(?P<file>{_FILE}): (?P<name>wrong ELF class: ELFCLASS\d\d)"),
-    (b"file too short", "damaged-file", rf"(?P<file>{_FILE}): (?P<name>file too short)"),
-    (b"executable stack", "executable-stack", rf"(?P<library>{_FILE}): cannot enable executable stack(?: as shared object requires)?"),
-    (b"static TLS block", "static-tls", rf"(?P<library>{_FILE}): cannot allocate memory in static TLS block"),
-    (b"CPU ISA level", "unsupported-cpu", rf"(?P<file>{_FILE}): CPU ISA level is lower than required"),
-    (b"export function", "no-init-function", r"dynamic module does not define module export function \((?P<name>\w+)\)"),
-    (b"was compiled for Python", "wrong-platform", r"module was compiled for Python (?P<version>[\d.]*\d)(?:, but the interpreter version is incompatible: (?P<name>\d+\.\d+))?"),
-    (b"compiled against", "numpy-abi", r"module (?:was )?compiled against (?:NumPy C-)?(?P<name>AB?P?I) version (?P<version>0x[0-9a-f]+)(?: but this version of numpy is 0x[0-9a-f]+)?"),
-    (b"compiled using NumPy", "numpy-abi", r"A module that was compiled using NumPy 1\.x"),
-    (b" size changed", "numpy-abi", r"(?<!Warning: )numpy\.(?P<name>\w+) size changed, may indicate binary incompatibility(?:\. Expected \d+ from C header, got \d+ from PyObject)?"),
-    (b"failed to import", "numpy-abi", r"numpy\._?core\.(?:multiarray|umath) failed to import"),
-    (b" does not exist", "extension-not-loaded", r"operator (?P<name>\w+)::\w+ does not exist"),
-    (b"No such operator", "extension-not-loaded", r"No such operator (?P<name>\w+)::\w+"),
-    (b"custom C++ ops", "extension-not-loaded", r"Couldn.t load custom C\+\+ ops"),
-    (b"C++/CUDA extensions", "extension-not-loaded", r"(?P<name>xFormers) can.t load C\+\+/CUDA extensions"),
-    (b"No module named", "missing-file", r"No module named ['\"\u2018]?(?P<name>\w+(?:\.\w+)+|_\w+)"),
-    (b"cannot import name", "missing-file", r"cannot import name '(?P<symbol>_C|_ext|_imaging|_\w*(?:cuda|ops|native))' from (?:partially initialized module )?'(?P<name>[\w.]+)'"),
-)  # fmt: skip
-
-# Ordinary logs are full of these words, so a hit counts only with more of the message near it.
-_CONTEXT = {
-    b" not found": re.compile(
-        rb"version [`'\\\xe2]?[^ ]{1,30} not found|found \(required|_ARRAY.{1,2}API|found in the system path"
-    ),
-    b" library": re.compile(rb"shared library|library not found|this library"),
-    b"ELF": re.compile(rb"ELF (?:header|load|file|class)"),
-    b" does not exist": re.compile(rb"::\w+ does"),
-}
 
 
 class Sighting(NamedTuple):
@@ -81,7 +37,7 @@ def find_sightings(log: bytes) -> list[Sighting]:
     if not log.strip():
         raise ScanError("the log is empty. Errors go to standard error, so pipe with `2>&1 |`")
     found: dict[tuple[str, ...], tuple[int, Sighting]] = {}
-    for trigger in dict.fromkeys(form[0] for form in _FORMS):
+    for trigger in dict.fromkeys(form.trigger for form in FORMS):
         for at in _distinct_places(log, trigger):
             for sighting in _read_around(log, at, trigger):
                 found.setdefault((sighting.code, *sighting[2:7]), (at, sighting))
@@ -92,7 +48,7 @@ def find_sightings(log: bytes) -> list[Sighting]:
 
 def _distinct_places(log: bytes, trigger: bytes) -> Iterator[int]:
     """Ranks repeat one message, behind different timestamps."""
-    needs = _CONTEXT.get(trigger)
+    needs = CONTEXT.get(trigger)
     seen: set[bytes] = set()
     at = log.find(trigger)
     while at >= 0:
@@ -118,7 +74,7 @@ def _read_around(log: bytes, at: int, trigger: bytes) -> Iterator[Sighting]:
     before = _clean(log[max(at - _BEFORE, 0) : at])
     text = before + _clean(log[at : at + _AFTER].partition(b"\n\n")[0])
     near = len(before) + 500
-    for _, code, pattern in (form for form in _FORMS if form[0] == trigger):
+    for _, code, pattern in (form for form in FORMS if form.trigger == trigger):
         for match in re.compile(pattern).finditer(text, max(before.rfind("\n"), 0)):
             if match.start() > near:
                 break

@@ -1,0 +1,207 @@
+"""Causes, and commands that really cure."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+from abiscan.data import torch_index
+from abiscan.diagnosis import torch_releases
+from abiscan.diagnosis.demangle import demangle
+from testdata.parts import env, ext, lib, text
+from testdata.scenarios import EXT, LIBS, NEEDS_A, A, alpha, stale_alpha
+from tests.support import BROKEN, HEALTHY, IMPORTS_EXT, LACKS_LIBRARY, loads, shown
+
+TLS = 'static __thread char b[65536] __attribute__((tls_model("initial-exec"))); char *f(void) { return b; }'
+CURABLE = {
+    "library-path": (stale_alpha("$PREFIX/it's old"), *HEALTHY, env(LD_LIBRARY_PATH="/usr/lib:$PREFIX/it's old")),
+    "preload": (stale_alpha("$PREFIX/opt"), *HEALTHY, env(LD_PRELOAD=f"$PREFIX/opt/{A}")),
+    "off-the-path": (alpha("$PREFIX/lib"), ext(NEEDS_A)),
+    "first-in-runpath": (stale_alpha("pkg/first"), alpha(), ext(NEEDS_A, runpath=f"$ORIGIN/first:{LIBS}")),
+    "underlinked": (alpha(), ext(uses="alpha_fn")),
+    "static-tls": (alpha(code=TLS), EXT),
+}
+
+
+@pytest.mark.parametrize("name", CURABLE)
+def test_the_first_command_cures(name, make):
+    built = make(*CURABLE[name])
+    assert not built.loads
+    assert built.imports(after=built.finding().fixes[0].command)
+
+
+def test_shadowing_names_both_copies_and_keeps_other_entries(make):
+    finding = make(*CURABLE["library-path"]).finding()
+    assert [(each.label, each.text.rpartition("/")[0].rpartition("/")[2]) for each in finding.evidence[1:]] == [
+        ("picked", "it's old"),
+        ("good", "libs"),
+    ]
+    assert finding.fixes[0].command == "export LD_LIBRARY_PATH=/usr/lib"
+
+
+def cxx(offered, needed, call):
+    return (
+        alpha("other", "", language="c++", code=f"#include <string>\n{offered}"),
+        ext(A, runpath="$ORIGIN/../other", language="c++", code=f"{needed}\nint call() {{ return {call}; }}"),
+    )
+
+
+@pytest.mark.parametrize(
+    ("parts", "needs", "has", "cause"),
+    [
+        (
+            cxx("namespace n { int f(long) { return 1; } }", "namespace n { int f(int); }", "n::f(1)"),
+            "n::f(int)",
+            "n::f(long)",
+            "signature",
+        ),
+        (
+            cxx(
+                "namespace n { namespace v2 { int f() { return 1; } } }",
+                "namespace n { namespace v1 { int f(); } }",
+                "n::v1::f()",
+            ),
+            "n::v1::f()",
+            "n::v2::f()",
+            "namespace v1 is v2",
+        ),
+        (
+            cxx("std::string f() { return {}; }", "int f();", "f()"),
+            "f()",
+            "f[abi:cxx11]()",
+            "old std::string ABI",
+        ),
+    ],
+)
+def test_changed_signature_is_shown_as_needs_and_has(parts, needs, has, cause, make):
+    finding = make(*parts).finding()
+    assert [(each.label, each.text) for each in finding.evidence[:2]] == [("needs", needs), ("has", has)]
+    assert cause in finding.cause
+
+
+def test_overwritten_library_names_the_writer(make):
+    built = make(stale_alpha("stray"), ext(NEEDS_A, runpath="$ORIGIN/../stray"), text("wanted/x", ""))
+    size = (built.site / "stray" / A).stat().st_size
+    built.describe("wanted", RECORD=f"stray/{A},sha256={'A' * 43},{size}\n")
+    assert built.finding().headline.endswith(f"stray 1.0 overwrote the {A} of wanted 1.0")
+
+
+def test_deleted_library_and_deleted_module(make):
+    built = make(*HEALTHY, IMPORTS_EXT)
+    shutil.rmtree(built.site / "pkg/libs")
+    assert f"{A} was deleted from pkg 1.0" in built.finding().headline
+    shutil.rmtree(built.site / "pkg")
+    assert (built.finding().code, loads(built.scan())) == ("missing-file", False)
+
+
+def test_another_generation_advises_the_declared_requirement(make):
+    built = make(lib("other/libalpha.so.2"), ext(NEEDS_A))
+    built.describe("pkg", "Requires-Dist: other<1; python_version >= '3'", "Requires-Dist: other>5; os_name == 'nt'")
+    finding = built.finding()
+    assert "libalpha.so.2 is installed" in finding.headline
+    assert finding.fixes[0].command.endswith(" install 'other<1'")
+
+
+@pytest.mark.parametrize(
+    ("content", "code", "words"),
+    [
+        ("version https://git-lfs.github.com/spec/v1\n" + "o" * 80, "damaged-file", "Git LFS"),
+        ("MZ" + "x" * 80, "wrong-platform", "Windows"),
+        ("", "damaged-file", "empty"),
+    ],
+)
+def test_a_module_that_is_not_elf(content, code, words, make):
+    finding = make(text("pkg/_ext.abi3.so", content)).finding()
+    assert finding.code == code
+    assert words in finding.headline
+
+
+def test_system_library_names_its_package(make):
+    command = make(*LACKS_LIBRARY).finding().fixes[0].command
+    assert command.startswith("sudo ")
+    assert "zbar" in command
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"INSTALLER": "uv\n"}, "uv pip install --python {python} --reinstall --no-deps --no-cache pkg==1.0"),
+        (
+            {"INSTALLER": "pip", "REQUESTED": ""},
+            "pip --python {python} install --force-reinstall --no-deps --no-cache-dir pkg==1.0",
+        ),
+        ({"INSTALLER": "pip"}, None),
+        ({"INSTALLER": "uv", "direct_url_json": '{"url": "https://example.org/pkg.whl", "archive_info": {}}'}, None),
+        (
+            {"INSTALLER": "uv", "direct_url_json": '{"url": "file:///my%20src/$(x)", "dir_info": {}}'},
+            "uv pip install --python {python} --reinstall --no-deps --no-cache '/my src/$(x)'",
+        ),
+        (
+            {
+                "INSTALLER": "uv",
+                "direct_url_json": '{"url": "https://me:secret@example.org/p", "vcs_info": {"vcs": "git", "commit_id": "ab"}}',
+            },
+            "uv pip install --python {python} --reinstall --no-deps --no-cache git+https://example.org/p@ab",
+        ),
+    ],
+)
+def test_advice_follows_the_installer_and_the_origin(files, expected, make):
+    built = make(*BROKEN)
+    built.describe("pkg", **files)
+    assert built.finding().fixes[0].command == (expected and expected.format(python=built.prefix / "bin/python"))
+
+
+ZEROS = (
+    "_ZN2at4_ops5zeros4callEN3c108ArrayRefINS2_6SymIntEEENS2_8optionalINS2_10ScalarTypeEEENS6_INS2_6LayoutEEENS6_INS2_"
+    "6DeviceEEENS6_IbEE"
+)
+
+
+def with_torch(make, defines, needs):
+    built = make(
+        lib("torch/lib/libtorch_cpu.so", defines),
+        ext("libtorch_cpu.so", "torch/_C$SUFFIX", init="PyInit__C", rpath="$ORIGIN/lib"),
+        text("torch/__init__.py", "from torch._C import *\n"),
+        ext(f"libtorch_cpu.so({needs})"),
+    )
+    built.describe("torch", INSTALLER="uv")
+    (built.site / "torch-1.0.dist-info").rename(built.site / "torch-99.0.dist-info")
+    return built
+
+
+def test_an_add_on_is_loaded_after_import_torch(make):
+    built = with_torch(make, ZEROS, ZEROS)
+    assert (built.loads, built.imports("import torch, pkg._ext")) == (False, True)
+    assert (shown(built.scan()), loads(built.scan())) == ([], True)
+    assert "needs-import" in [each.code for each in built.scan().findings]
+
+
+def test_the_index_names_the_torch_that_an_add_on_fits(make, host):
+    finding = with_torch(make, "", ZEROS).finding()
+    assert finding.cause == "it fits torch 1.13.0 to 2.1.2, and torch 99.0 is installed"
+    assert (finding.fixes[0].command or "").endswith("torch==2.1.2") is (host.version <= (3, 11))
+    assert "pkg==" not in json.dumps([each.command for each in finding.fixes])
+
+
+def test_a_symbol_that_the_index_lacks_gets_an_honest_cause(make):
+    assert "fits no torch release up to" in with_torch(make, "", "_ZN2at15from_the_futureEv").finding().cause
+
+
+def test_index_round_trip_and_size():
+    releases = [torch_index.Release(version, ("3.11",), "12") for version in ("1", "2", "3")]
+    index = torch_index.TorchIndex(torch_index.encode(dict(zip(releases, [[b"a"], [b"a", b"b"], [b"b"]], strict=True))))
+    fitting = [[each.version for each in index.fitting(names)] for names in ([b"a"], [b"a", b"b"], [b"c"])]
+    assert fitting == [["1", "2"], ["2"], []]
+    assert os.path.getsize(torch_index.PATH) <= 3_000_000
+    assert torch_releases.span(torch_releases.fitting(["libtorch_cuda_cu.so"])) == "1.13.0 to 1.13.1"
+
+
+def test_a_name_that_explodes_stays_mangled():
+    bomb = "_Z1f1aIiiE" + "".join(f"S_IS{n}_S{n}_E" for n in "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ")
+    assert demangle(["_Z1fi", "plain", "_Zbroken", bomb]) == {
+        "_Z1fi": "f(int)",
+        "plain": "plain",
+        "_Zbroken": "_Zbroken",
+        bomb: bomb,
+    }

@@ -1,0 +1,76 @@
+"""The bulk reader, against pyelftools on real files."""
+
+import functools
+import glob
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import pytest
+from elftools.elf.elffile import ELFFile
+from hypothesis import given
+from hypothesis import strategies as st
+
+from abiscan.elf.blob import BytesBlob
+from abiscan.elf.file import ElfFile
+from abiscan.elf.hashing import Hashes, gnu_hash
+from abiscan.elf.layout import Layout
+from abiscan.elf.relocations import relocations
+from abiscan.loader.cache import LdCache
+from tests.support import need
+
+FILES = {
+    "64-bit": "/usr/lib/*-linux-gnu/libresolv.so.2",
+    "c++": "/usr/lib/*-linux-gnu/libstdc++.so.6",
+    "module": f"{sysconfig.get_config_var('DESTSHARED')}/_ssl.*.so",
+    "32-bit": "/usr/lib32/libm.so.6",
+    "64-bit big-endian": "/usr/s390x-linux-gnu/lib/libm.so.6",
+    "32-bit big-endian": "/usr/powerpc-linux-gnu/lib/libm.so.6",
+}
+
+
+@pytest.mark.parametrize("kind", FILES)
+def test_agrees_with_pyelftools(kind):
+    need(paths := glob.glob(FILES[kind]), FILES[kind])
+    ours = ElfFile(Layout(BytesBlob(Path(paths[0]).read_bytes())))
+    with open(paths[0], "rb") as file:
+        oracle = ELFFile(file)
+        section = oracle.get_section_by_name
+        needs = [(need.name, node) for need, nodes in section(".gnu.version_r").iter_versions() for node in nodes]
+        names = {node["vna_other"]: node.name for _, node in needs}
+        symbols = list(enumerate(section(".dynsym").iter_symbols()))
+        required = {
+            (symbol.name.encode(), names.get(section(".gnu.version").get_symbol(number)["ndx"]))
+            for number, symbol in symbols
+            if symbol["st_shndx"] == "SHN_UNDEF" and symbol["st_info"]["bind"] == "STB_GLOBAL"
+        }
+        defined = [(n, s) for n, s in symbols if s["st_shndx"] != "SHN_UNDEF" and s["st_info"]["bind"] != "STB_LOCAL"]
+        tables = [each for each in oracle.iter_sections() if each["sh_type"] in ("SHT_REL", "SHT_RELA")]
+        used = {(r["r_info_type"], r["r_info_sym"]) for t in tables for r in t.iter_relocations() if r["r_info_sym"]}
+        definitions = section(".gnu.version_d")
+
+        assert ours.needed == [tag.needed for tag in section(".dynamic").iter_tags("DT_NEEDED")]
+        assert [need[:2] for need in ours.versions.needs] == [(library, node.name) for library, node in needs]
+        assert ours.versions.defined == (definitions and {next(n).name for _, n in definitions.iter_versions()})
+        assert ours.required == required != set()
+        assert {(entry.type, entry.symbol) for entry in relocations(ours.dynamic) if entry.symbol} == used
+        assert ours.relocation_types >= {kind for kind, _ in used}
+        found = ours.symbols.find({(symbol.name.encode(), None) for _, symbol in defined}, Hashes())
+        assert {index for _, index in found} >= {number for number, _ in defined}
+        assert [ours.symbols.values[n] for n, _ in defined] == [symbol["st_value"] for _, symbol in defined]
+        assert ours.symbols.find([(b"no_such_symbol", None)], Hashes()) == []
+
+
+@given(st.binary(max_size=40) | st.binary(min_size=500, max_size=1600))
+def test_gnu_hash_is_the_plain_loop(name):
+    assert gnu_hash(name) == functools.reduce(lambda value, byte: (value * 33 + byte) & 0xFFFFFFFF, name, 5381)
+
+
+def test_cache_agrees_with_ldconfig():
+    listed = subprocess.run(["/sbin/ldconfig", "-p"], capture_output=True, text=True).stdout.splitlines()
+    expected = {line.split()[0]: line.split()[-1] for line in reversed(listed) if "(libc6,x86-64" in line}
+    need(expected, "an x86-64 ld.so.cache")
+    cache = LdCache(Path("/etc/ld.so.cache").read_bytes(), "<", 0x0303)
+    assert {name: cache.lookup(name) for name in expected} == expected
+    assert cache.lookup("libc.so.06") == expected["libc.so.6"]
+    assert cache.lookup("libabsent.so.1") is None

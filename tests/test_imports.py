@@ -1,0 +1,192 @@
+"""Python code around the loader. Each verdict is held against the real import."""
+
+import pytest
+
+from testdata.parts import ext, init_py, lib, other_package, text
+from testdata.scenarios import EXT, LIBS, NEEDS_A, A, alpha, stale_alpha
+from tests.support import HEALTHY, loads, shown
+
+PATH = f'os.path.join(HERE, "libs", "{A}")'
+PRELOADS = {
+    "pathlib": [
+        "from pathlib import Path",
+        "from ctypes import CDLL",
+        f'CDLL(str(Path(__file__).parent / "libs/{A}"))',
+    ],
+    "alias": ["from ctypes import cdll as loader", f"loader.LoadLibrary({PATH})"],
+    "star-import": ["from ctypes import *", f"CDLL({PATH})"],
+    "class": ["class L:", "    def __init__(self, p): self.lib = ctypes.CDLL(p)", f"L({PATH})"],
+    "first-of-several": [
+        "for v in (3, 2, 1):",
+        "    try:",
+        '        ctypes.CDLL(f"{HERE}/libs/libalpha.so.{v}"); break',
+        "    except OSError: continue",
+        "else: raise ImportError",
+    ],
+    "unknown-condition": ["if os.cpu_count():", f"    ctypes.CDLL({PATH})"],
+    "error-text": [
+        "try: ctypes.CDLL('libnone.so')",
+        "except OSError as e:",
+        f"    if 'libnone' in str(e): ctypes.CDLL({PATH})",
+    ],
+    "suppress": [
+        "import contextlib",
+        "with contextlib.suppress(OSError): ctypes.CDLL('libnone.so')",
+        f"ctypes.CDLL({PATH})",
+    ],
+    "margin-in-brackets": ["names = [", f"{PATH},", "]", "for name in names: ctypes.CDLL(name)"],
+    "docstring": ['"""', "ctypes.CDLL('libnone.so')", '"""', f"ctypes.CDLL({PATH})"],
+    "extended-path": ["__path__ = __import__('pkgutil').extend_path(__path__, __name__)", f"ctypes.CDLL({PATH})"],
+}
+
+
+@pytest.mark.parametrize("name", PRELOADS)
+def test_preload_is_followed(name, make):
+    built = make(alpha(), ext(NEEDS_A), init_py(*PRELOADS[name]))
+    report = built.scan()
+    assert (built.loads, loads(report), shown(report)) == (True, True, [])
+
+
+FLAGS = "sys.setdlopenflags(os.RTLD_NOW | os.RTLD_GLOBAL)"
+
+
+@pytest.mark.parametrize(
+    "manager",
+    [
+        ["import contextlib", "@contextlib.contextmanager", "def flags():", f"    {FLAGS}", "    yield"],
+        ["class flags:", f"    def __enter__(self): {FLAGS}", "    def __exit__(self, *_): pass"],
+    ],
+)
+def test_flags_set_by_a_context_manager(manager, make):
+    other = alpha("other/libs"), other_package(NEEDS_A, runpath=LIBS)
+    built = make(*other, init_py(*manager, "with flags(): import other"), ext(uses="alpha_fn"))
+    assert (built.loads, loads(built.scan())) == (True, True)
+
+
+def test_a_name_that_cannot_be_worked_out_is_undecided_and_no_error(make):
+    built = make(alpha(), ext(NEEDS_A), init_py("import json", f"ctypes.CDLL(json.loads(json.dumps({PATH})))"))
+    report = built.scan()
+    assert (built.loads, loads(report), shown(report)) == (True, None, [])
+    assert "undecided" in [each.code for each in report.findings]
+
+
+PURE = {
+    "absent": (["ctypes.CDLL('libzbar.so.77')"], "missing-library"),
+    "caught": (["try: ctypes.CDLL('libzbar.so.77')", "except OSError: pass"], None),
+    "wrong-handler": (["try: ctypes.CDLL('libzbar.so.77')", "except KeyError: pass"], "missing-library"),
+    "find-library": (
+        ["import ctypes.util", "p = ctypes.util.find_library('none77')", "if not p:", "    raise OSError"],
+        "missing-library",
+    ),
+    "found-library": (["import ctypes.util", "ctypes.CDLL(ctypes.util.find_library('m')).cos.restype = None"], None),
+    "lookup": (["lib = ctypes.CDLL(None)", "lib.no_such_function.argtypes = []"], "undefined-symbol"),
+    "guarded-lookup": (["lib = ctypes.CDLL(None)", "if hasattr(lib, 'no_such'): lib.no_such.argtypes = []"], None),
+    "windows": (["if os.name == 'nt': ctypes.CDLL('kernel32')"], None),
+    "main-only": (["if __name__ == '__main__': ctypes.CDLL('libzbar.so.77')"], None),
+    "absent-package-first": (
+        ["try:", "    import no_such_package", "    ctypes.CDLL('libzbar.so.77')", "except ImportError: pass"],
+        None,
+    ),
+    "old-python-only": (["if sys.version_info < (3, 5): ctypes.CDLL('libzbar.so.77')"], None),
+}
+
+
+@pytest.mark.parametrize("name", PURE)
+def test_package_with_no_binary(name, make):
+    lines, code = PURE[name]
+    built = make(init_py(*lines))
+    assert built.imports("import pkg") is (code is None)
+    assert shown(built.scan()) == [("error", code)] * bool(code)
+
+
+def test_swallowed_failure_of_a_wrong_provider_is_an_error(make):
+    opens = init_py("try: ctypes.CDLL(os.path.join(HERE, '_ops.so'))", "except OSError: pass")
+    built = make(*HEALTHY, lib("pkg/_ops.so", needs=f"{A}(alpha_gone)", runpath=LIBS), opens)
+    assert built.loads
+    assert built.finding().headline.startswith("`import pkg` will not get its native code")
+
+
+def test_optional_back_end_and_unused_plugin_are_notes(make):
+    back_end = ext("libtbb.so.77", "pkg/tbbpool$SUFFIX", init="PyInit_tbbpool")
+    report = make(*HEALTHY, back_end, lib("pkg/plugins/libplugin.so", uses="host_fn"), text("pkg/a.py", "")).scan()
+    assert (shown(report), loads(report, "pkg.tbbpool")) == ([], False)
+    assert sorted(each.code for each in report.findings if "pkg" in each.distributions) == [
+        "missing-library",
+        "undefined-symbol",
+    ]
+
+
+@pytest.mark.parametrize("working", [True, False])
+def test_one_of_a_set_of_variants_must_load(working, make):
+    variants = [
+        lib("pkg/libcore7.so", needs="libavutil.so.777"),
+        lib("pkg/libcore6.so", needs="" if working else "libavutil.so.666"),
+    ]
+    code = ["def load():", "    for v in (7, 6):", "        try: return ctypes.CDLL(f'{HERE}/libcore{v}.so')"]
+    built = make(*variants, init_py(*code, "        except OSError: pass", "    raise RuntimeError", "load()"))
+    assert built.imports("import pkg") is working
+    assert shown(built.scan()) == [("error", "missing-library")] * (not working)
+
+
+def test_files_for_other_platforms_on_purpose_are_no_error(make):
+    built = make(
+        *HEALTHY, text("pkg/helper.dll", "MZ"), text("pkg/_speed.cp311-win_amd64.pyd", "MZ"), text("pkg/a.py", "")
+    )
+    assert shown(built.scan()) == []
+
+
+def test_the_driver_counts_as_present_and_excuses_only_its_own_symbols(make):
+    if make(ext("libcuda.so.1")).loads:
+        pytest.skip("this machine has a driver")
+    assert shown(make(ext("libcuda.so.1(cuInit)")).scan()) == []
+    assert [each.name for each in make(ext("libcuda.so.1(cuInit)", uses="other_fn")).finding().symbols] == ["other_fn"]
+
+
+def test_one_missing_library_is_one_finding(make):
+    modules = [
+        ext("libzbar.so.77", f"{top}/m{n}$SUFFIX", init=f"PyInit_m{n}") for n in range(3) for top in ("pkg", "two")
+    ]
+    finding = make(*modules, text("two/__init__.py", "")).finding()
+    assert (finding.distributions, len(finding.modules)) == (("pkg", "two"), 6)
+
+
+def test_a_package_that_imports_a_broken_one_does_not_load_and_is_not_blamed(make):
+    built = make(*HEALTHY, other_package("libzbar.so.77"), init_py("import other"))
+    assert (built.loads, loads(built.scan()), built.finding().distributions) == (False, False, ("other",))
+
+
+def test_import_order_names_the_order_that_works(make):
+    built = make(stale_alpha("other/libs"), other_package(A, runpath=LIBS), alpha(), EXT)
+    assert (built.imports("import other, pkg._ext"), built.imports("import pkg._ext, other")) == (False, True)
+    assert built.finding("warning").fixes[0].summary == "import pkg._ext before other"
+    assert built.scan().exit_status() == 0
+    assert built.scan().exit_status(strict=True) == 1
+
+
+def numpy(version):
+    return text("numpy/__init__.py", ""), text("numpy/version.py", f'version = "{version}"\n')
+
+
+def built_for(*strings):
+    code = "".join(f'const char *text{number} = "{each}";' for number, each in enumerate(strings))
+    return ext(code=code, uses="PyCapsule_GetPointer")
+
+
+C_API = "module compiled against ABI version 0x%x but this version of numpy is 0x%x"
+NEEDS_2_1 = "module was compiled against NumPy C-API version 0x%x (NumPy 2.1)"
+
+
+@pytest.mark.parametrize(
+    ("installed", "strings", "expected"),
+    [
+        ("2.1.3", [C_API], "error"),
+        ("1.26.4", [C_API], None),
+        ("2.1.3", [C_API, "numpy._core._multiarray_umath"], None),
+        ("2.0.2", [C_API, "numpy._core._multiarray_umath", NEEDS_2_1], "error"),
+        ("2.1.3", ["pybind11 numpy support requires numpy >= 1.7.0"], "warning"),
+        ("2.1.3", ["pybind11 numpy support requires numpy >= 1.7.0", "NumpyVersion"], None),
+        ("2.1.3", ["_ARRAY_API", "/numpy-0.20.0/src/npyffi"], "warning"),
+    ],
+)
+def test_numpy_build_is_read_from_the_binary(installed, strings, expected, make):
+    assert shown(make(*numpy(installed), built_for(*strings)).scan()) == [(expected, "numpy-abi")] * bool(expected)

@@ -1,0 +1,46 @@
+"""Where musl differs from glibc, against its real loader."""
+
+import subprocess
+
+import pytest
+
+from abiscan.loader.linker import Linker
+from abiscan.loader.process import RTLD_LAZY, RTLD_NOW, Process
+from abiscan.roots.base import System
+from abiscan.roots.host import HostRoot
+from testdata.graphs import build_opener
+from tests.support import need_tools
+
+A, B = "liba.so.1", "libb.so.1"
+TLS = 'static __thread int own __attribute__((tls_model("initial-exec"))); int get(void) { return ++own; }'
+CASES = {
+    "runpath-is-inherited": (True, {"top": {"needs": A, "runpath": "$ORIGIN"}, A: {"needs": B}, B: {}}),
+    "soname-is-ignored": (False, {A: {"soname": A}, "top": {"needs": A}}),
+    "other-token-voids-rpath": (False, {"top": {"needs": A, "rpath": "$ORIGIN:$LIB"}, A: {}}),
+    "glibc-names-mean-musl": (True, {"top": {"needs": "libc.so.6 libpthread.so.0(pthread_create)"}}),
+    "glibc-loader-does-not": (False, {"top": {"needs": "ld-linux-x86-64.so.2"}}),
+    "versions-are-ignored": (True, {"top": {"needs": f"{A}(f@V2)", "rpath": "$ORIGIN"}, A: {"defines": "f@@V1"}}),
+    "hidden-version-is-invisible": (False, {"top": {"needs": f"{A}(f)", "rpath": "$ORIGIN"}, A: {"defines": "f@V1"}}),
+    "ifunc-does-not-count": (False, {"top": {"needs": f"{A}(f)", "rpath": "$ORIGIN"}, A: {"defines": "ifunc:f"}}),
+    "filters-are-ignored": (True, {"top": {"flags": f"-Wl,--filter={B}"}}),
+    "nodlopen-is-ignored": (True, {"top": {"flags": "-Wl,-z,nodlopen"}}),
+    "initial-exec-tls": (False, {"top": {"code": TLS}}),
+    "lazy-defers-data": (True, {"top": {"uses": "data:absent"}}),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_rule(name, host, tmp_path):
+    need_tools("musl-gcc")
+    (expected, files), opener = CASES[name], build_opener(tmp_path, musl=True)
+    for file, options in files.items():
+        host.link(tmp_path / file, libc=False, **options)
+    flags = RTLD_LAZY if name.startswith("lazy") else RTLD_NOW
+    opened = [str(tmp_path / file) for file in list(files)[: list(files).index("top") + 1]]
+    words = [word for path in opened for word in (path, str(flags))]
+    real = subprocess.run([opener, *words], env={}, capture_output=True, text=True).stdout.splitlines()[-1]
+    process = Process(Linker(System(HostRoot(), {}, "/"), str(opener)))
+    faults = [process.dlopen(path, flags) for path in opened][-1].faults
+    assert (real == "loads") is expected
+    assert (faults[0].message if faults else "loads").partition(": :")[0].split(": ")[0] == real.split(": ")[0]
+    assert str(process.linker.libc).startswith("musl 1.")

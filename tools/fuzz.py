@@ -1,0 +1,164 @@
+"""Feed one of abiscan's readers with damaged input: under atheris from here, and briefly in the tests.
+
+    python -m tools.fuzz READER [libFuzzer options, such as -runs=100000]
+
+Each reader may refuse its input in the stated way. Any other exception, a hang or a blow-up in memory is a bug.
+"""
+
+import glob
+import gzip
+import io
+import os
+import sys
+import sysconfig
+import tarfile
+import tempfile
+from contextlib import ExitStack, suppress
+from functools import cache
+from pathlib import Path
+
+with ExitStack() as instrumented:
+    if __name__ == "__main__":
+        import atheris
+
+        instrumented.enter_context(atheris.instrument_imports(include=["abiscan"]))
+    from abiscan.diagnosis import demangle
+    from abiscan.diagnosis.logs.explanation import explain_log
+    from abiscan.elf.blob import BytesBlob
+    from abiscan.elf.file import ElfFile
+    from abiscan.elf.layout import ElfError, Layout
+    from abiscan.environment.installation import Installation, Selection
+    from abiscan.errors import ScanError
+    from abiscan.imports.numpy_abi import read_build
+    from abiscan.imports.startup import StartupGuide
+    from abiscan.imports.survey import tracing
+    from abiscan.imports.target import Target
+    from abiscan.imports.tracer import Tracer
+    from abiscan.loader.cache import LdCache
+    from abiscan.loader.library import Library
+    from abiscan.report import text
+    from abiscan.roots.archive import read_tar
+    from abiscan.roots.base import System
+    from abiscan.roots.host import HostRoot
+    from abiscan.roots.scratch import Scratch
+    from abiscan.roots.tree import TreeRoot
+
+SOURCE = b"""import ctypes, os, sys, glob, contextlib
+from ctypes.util import find_library
+from pathlib import Path
+names = ["lib%s.so.%d" % (n, v) for n in ("z", "m") for v in range(1, 3)] + [f"lib{'c'}.so.6", "{}".format(1)]
+class Loader:
+    flags = {"a": os.RTLD_GLOBAL | 2}
+    def __enter__(self): sys.setdlopenflags(self.flags["a"]); return self
+    def __exit__(self, *_): return False
+    @property
+    def lib(self): return ctypes.CDLL(find_library("m") or str(Path(__file__).parent / "x"), mode=self.flags.get("a"))
+@contextlib.contextmanager
+def guard(*more, **options):
+    try: yield sorted(glob.glob(os.path.join(sys.prefix, "l*")))[-1:]
+    finally: ctypes.CDLL(None)
+def load(first, /, second=None):
+    global lib
+    for name in names:
+        try: lib = ctypes.cdll.LoadLibrary(name.replace("z", "c").split(":")[0])
+        except (OSError, KeyError) as error:
+            if "x" in str(error) or unknown: continue
+            raise
+        else: break
+    while second: return lambda: first
+    return getattr(lib, "cos") if hasattr(lib, "cos") else None
+with Loader() as loader, guard() as found: a, *b = load(loader.lib), found
+lib.absent.argtypes = []
+"""
+
+
+@cache
+def _target():
+    return Target(Installation(Selection(System(HostRoot(), {}, "/"), sys.executable)))
+
+
+def elf(data):
+    with suppress(ElfError):
+        file = ElfFile(Layout(BytesBlob(data)))
+        library, linker = Library(file), _target().linker
+        linker.binder.supplied(library, [*file.required, *file.symbols.exports(b"Py")])
+        file.symbols.references(file.symbols.undefined)
+        assert file.x86_levels >= 0
+        read_build(file.layout, (1, 19))
+
+
+def ld_cache(data):
+    parsed = LdCache(data, "<", None)
+    for name in parsed.names()[:20]:
+        parsed.lookup(name, ["x86-64-v3"])
+
+
+def layer(data):
+    with suppress(ScanError), ExitStack() as cleanup:
+        cleanup.callback((scratch := Scratch()).close)
+        root, members = TreeRoot(), read_tar(BytesBlob(data), lambda: scratch, abs, needs_end=False)
+        root.apply(members, (1, ""))
+        root.apply(members[::-1], (2, ""))
+        for member in members:
+            for ask in (root.read, root.listing, root.readlink, root.step):
+                with suppress(OSError):
+                    ask(f"/{member.name}")
+
+
+def source(data):
+    target = _target()
+    with tracing():
+        Tracer(target, target.process.fork(), StartupGuide(bytes)).trace_line(
+            "/pkg/a.py", data.decode("utf-8", "replace")
+        )
+
+
+def log(data):
+    with suppress(ScanError):
+        assert text.render(explain_log(data, lambda _: None)).replace("\n", "").isprintable()
+
+
+def _tar(form):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w", format=form) as tar:
+        for name, kind, link in [
+            ("a", tarfile.DIRTYPE, ""), ("a/" + "f" * 120, tarfile.REGTYPE, ""), ("b", tarfile.SYMTYPE, "/a/../b"),
+            ("c", tarfile.SYMTYPE, "a"), ("c/d", tarfile.LNKTYPE, "b"), ("a/.wh.d", tarfile.REGTYPE, ""),
+            ("a/.wh..wh..opq", tarfile.REGTYPE, ""),
+        ]:  # fmt: skip
+            member = tarfile.TarInfo(name)
+            member.type, member.linkname = kind, link
+            tar.addfile(member)
+    return buffer.getvalue().rstrip(b"\0") + bytes(1024)
+
+
+def seeds(reader):
+    if reader == "elf":
+        paths = glob.glob(f"{sysconfig.get_config_var('DESTSHARED')}/*.so") + glob.glob("/usr/*/lib*/libdl.so.2")
+        return [Path(path).read_bytes() for path in sorted(paths, key=os.path.getsize)[:6]]
+    if reader == "ld_cache":
+        data = Path("/etc/ld.so.cache").read_bytes()
+        return [data[:20] + (20).to_bytes(4, "little") + data[24:]]
+    if reader == "layer":
+        return [_tar(tarfile.PAX_FORMAT), _tar(tarfile.GNU_FORMAT), gzip.compress(_tar(tarfile.GNU_FORMAT), mtime=0)]
+    logs = sorted(Path(__file__).parent.parent.glob("testdata/logs/*.log"))
+    return [SOURCE] if reader == "source" else [path.read_bytes() for path in logs]
+
+
+READERS = {reader.__name__: reader for reader in (elf, ld_cache, layer, source, log)}
+
+
+def main():
+    reader, *options = sys.argv[1:]
+    # A child for each input would leave no time for the reader, and a checksum would stop most inputs at the door.
+    demangle.importlib.util.find_spec = lambda name: None
+    sys.modules["abiscan.roots.tar"]._has_checksum = lambda header: header[:2] != b"\x1f\x8b"
+    with tempfile.TemporaryDirectory() as corpus:
+        for number, data in enumerate(seeds(reader)):
+            Path(corpus, str(number)).write_bytes(data)
+        atheris.Setup([sys.argv[0], corpus, "-timeout=10", "-rss_limit_mb=1024", "-seed=1", *options], READERS[reader])
+        atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()
