@@ -81,6 +81,7 @@ PURE = {
     "found-library": (["import ctypes.util", "ctypes.CDLL(ctypes.util.find_library('m')).cos.restype = None"], None),
     "lookup": (["lib = ctypes.CDLL(None)", "lib.no_such_function.argtypes = []"], "undefined-symbol"),
     "guarded-lookup": (["lib = ctypes.CDLL(None)", "if hasattr(lib, 'no_such'): lib.no_such.argtypes = []"], None),
+    "own-attribute": (["lib = ctypes.CDLL(None)", "lib.callback = 1", "print(lib.callback)"], None),
     "windows": (["if os.name == 'nt': ctypes.CDLL('kernel32')"], None),
     "main-only": (["if __name__ == '__main__': ctypes.CDLL('libzbar.so.77')"], None),
     "absent-package-first": (
@@ -97,6 +98,26 @@ def test_package_with_no_binary(name, make):
     built = make(init_py(*lines))
     assert built.imports("import pkg") is (code is None)
     assert shown(built.scan()) == [("error", code)] * bool(code)
+
+
+def test_another_packages_module_made_global_by_its_file(make):
+    other = ext(path="other/_ext$SUFFIX", defines="alpha_fn"), text("other/__init__.py", "")
+    for file, verdict in (("_ext.__file__", True), ("vars(_ext)['__file__']", None)):
+        promote = init_py("from other import _ext", f"ctypes.CDLL({file}, ctypes.RTLD_GLOBAL)", "del _ext")
+        built = make(*other, promote, ext(uses="alpha_fn"))
+        assert (built.loads, loads(built.scan()), shown(built.scan())) == (True, verdict, [])
+
+
+def test_a_library_that_another_package_points_to(make):
+    pointer = text("other/__init__.py", "import os\nos.environ.update(WHERE=os.path.dirname(__file__) + '/')\n")
+    built = make(alpha("other"), pointer, init_py("import other", f"ctypes.CDLL(os.getenv('WHERE', '') + '{A}')"))
+    assert (built.imports("import pkg"), shown(built.scan())) == (True, [])
+
+
+def test_standard_modules_shipped_as_data_and_bridges_to_an_absent_framework_are_no_errors(make):
+    copy = ext(path="frozen/_ssl$SUFFIX", init="PyInit__ssl", uses="gone")
+    bridge = ext(path="pkg/_bridge$SUFFIX", init="PyInit__bridge", uses="aoti_torch_dtype_float32")
+    assert shown(make(*HEALTHY, copy, bridge).scan()) == []
 
 
 def test_swallowed_failure_of_a_wrong_provider_is_an_error(make):
@@ -185,6 +206,7 @@ NEEDS_2_1 = "module was compiled against NumPy C-API version 0x%x (NumPy 2.1)"
         ("2.0.2", [C_API, "numpy._core._multiarray_umath", NEEDS_2_1], "error"),
         ("2.1.3", ["pybind11 numpy support requires numpy >= 1.7.0"], "warning"),
         ("2.1.3", ["pybind11 numpy support requires numpy >= 1.7.0", "NumpyVersion"], None),
+        ("2.1.3", ["_ARRAY_API", "/numpy-0.29.0/src", "numpy._core", "module compiled against ABI version 0x"], None),
         ("2.1.3", ["_ARRAY_API", "/numpy-0.20.0/src/npyffi"], "warning"),
     ],
 )

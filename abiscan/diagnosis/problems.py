@@ -4,7 +4,7 @@ import re
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from abiscan.data.packages import MAIN_FEATURES, OPTIONAL_STANDARD_MODULES
+from abiscan.data.packages import FRAMEWORKS, MAIN_FEATURES, OPTIONAL_STANDARD_MODULES
 from abiscan.diagnosis.scene import Scene
 from abiscan.environment.distribution import Distribution
 from abiscan.environment.wheel_tags import wheel_differences
@@ -151,6 +151,8 @@ class _Judge:
             return "note"
         if cause is Cause.NO_INIT:
             return "error" if entry.opened else "note"
+        if cause is Cause.SYMBOL and self._is_for_absent_framework(entry):
+            return "note"
         if cause is not Cause.MISSING_LIBRARY or any(map(_met_foreign_copy, entry.faults)):
             return "error"
         if entry.module and self._no_module_loads and self._ships(entry.missing):
@@ -182,6 +184,13 @@ class _Judge:
         """Its own libraries, as opposed to an optional back end's."""
         holders = [self._scene.census.by_name.get(name, ()) for name in sonames]
         return all(any(self._scene.owner(file.path) is self._distribution for file in files) for files in holders)
+
+    def _is_for_absent_framework(self, entry: Entry) -> bool:
+        """An optional bridge that takes the framework's symbols from the process, and links none of its libraries."""
+        name = entry.faults[0].symbols[0][0]
+        return any(
+            each.symbols.match(name) and not self._scene.target.finder.find(key) for key, each in FRAMEWORKS.items()
+        )
 
     def _needs_other_generation(self, soname: str) -> bool:
         other = self._scene.other_generation(soname)

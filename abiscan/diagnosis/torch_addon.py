@@ -17,11 +17,13 @@ from abiscan.model import Fix
 def built_for_another_torch(scene: Scene, problem: Problem) -> Diagnosis | None:
     addon, spec = problem.entries[0].distribution, scene.target.finder.find("torch")
     torch = scene.owner(spec.origin) if spec and spec.origin else None
-    if torch is None or torch is addon:
-        return None
     symbols = [show(name) for fault in problem.faults for name, _ in fault.symbols]
     libraries = [name for entry in problem.entries for name in entry.missing]
+    if torch is addon or (torch is None and not any(map(releases.is_torchs, symbols + libraries))):
+        return None
     needs, cuda = _needs(scene, problem)
+    if torch is None:
+        return _without_torch(scene, addon, releases.fitting(releases.known(needs)))
     own_cuda = _cuda_of(scene)
     other_cuda = bool(cuda and own_cuda and cuda != own_cuda and any(map(cuda_release, libraries)))
     uses_torch = any(map(releases.is_torchs, needs))
@@ -32,6 +34,8 @@ def built_for_another_torch(scene: Scene, problem: Problem) -> Diagnosis | None:
 
     lacking = [name for name in symbols + libraries if releases.is_torchs(name)]
     fits = releases.fitting({*releases.known(needs), *lacking})
+    if not fits and len(problem.entries) > 1:  # its files may be one for each release of torch
+        return built_for_another_torch(scene, problem._replace(entries=problem.entries[:1]))
     if problem.entries[0].is_stand_in and not problem.faults[0].provider:
         fits = [release for release in fits if releases.is_older(release.version, TORCH_GLOBAL_UNTIL)]
     fits = [release for release in fits if release.cuda == str(cuda)] or ([] if other_cuda and not lacking else fits)
@@ -90,6 +94,12 @@ def _fixes(scene: Scene, addon: Distribution, torch: Distribution, fits: list[Re
         keep_torch.append(move_torch.fix)
     scene.pins.setdefault("torch", torch.version)
     return keep_torch
+
+
+def _without_torch(scene: Scene, addon: Distribution, fits: list[Release]) -> Diagnosis:
+    usable = [release.version for release in fits if scene.target.platform.python in release.pythons]
+    fix = scene.installer.install("install torch", addon, [f"torch=={usable[-1]}" if usable else "torch"])
+    return Diagnosis("torch is not installed", f"{addon} is built on torch {releases.span(fits)}".strip(), [fix])
 
 
 def _cuda_build_on_cpu_torch(scene: Scene, addon: Distribution, torch: Distribution) -> Diagnosis:

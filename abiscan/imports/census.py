@@ -1,6 +1,7 @@
 """Every native file of an environment, each tried alone in a fresh interpreter."""
 
 import posixpath
+import sys
 from functools import cached_property
 
 from abiscan.elf.magic import machine_of, system_of
@@ -34,6 +35,11 @@ class Census:
         for name, files in claims.items():
             self._add_module(name, files)
         self._add_gone()
+        for name, entry in self.modules.items():
+            package, _, last = name.rpartition(".")
+            # Tools that freeze programs ship the standard library's modules as data, in a folder with no __init__.
+            if package and last in sys.stdlib_module_names and entry.unit == name:
+                entry.is_entry_point = False
         self.numpy.check(self.modules.values())
         self._add_libraries()
 

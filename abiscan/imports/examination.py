@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from copy import copy
 
 from abiscan.data.packages import FRAMEWORKS, MAIN_FEATURES, OPENED_AFTER
+from abiscan.imports import benefit
 from abiscan.imports.entry import Entry
 from abiscan.imports.guide import UnitGuide
 from abiscan.imports.target import Target
@@ -11,9 +12,8 @@ from abiscan.imports.tracer import Tracer
 from abiscan.imports.units import MEDIUM, Unit
 from abiscan.imports.values import Opening, Raised
 from abiscan.imports.world import World
-from abiscan.loader.library import Library
-from abiscan.loader.objects import Cause, Fault
-from abiscan.loader.process import RTLD_GLOBAL, RTLD_NOW, Process
+from abiscan.loader.objects import Cause, Fault, Loaded
+from abiscan.loader.process import RTLD_GLOBAL, RTLD_NOW
 
 _MOST_SEARCHED = 4
 
@@ -41,7 +41,9 @@ class Examination:
     def _is_ordinary(self) -> bool:
         """Nobody imports a private top-level module, or a library that is only named like one."""
         module = self._census.modules.get(self._unit.name)
-        return module is None or not (self._unit.name.startswith("_") or module.cause is Cause.NO_INIT)
+        return module is None or not (
+            "." in self._unit.name or self._unit.name[0] == "_" or module.cause is Cause.NO_INIT
+        )
 
     def _is_pending(self, entry: Entry) -> bool:
         if entry.path in self._world.threats:
@@ -96,14 +98,18 @@ class Examination:
                     entry.faults, entry.load, entry.process = opening.faults, opening.load, self.process
                 seen.add(entry)
                 entry.opened |= number < by_import and bool(opening.opener or self.failures)
-                entry.is_entry_point = True
+                entry.is_entry_point |= bool(opening.opener)
         for entry in self._unit.entries:
             if entry not in seen and entry.load and (entry in self._pending or self._meets_other_copy(entry)):
                 self._census.attempt(entry, self.process, self._tracer.opener.flags if entry.module else RTLD_NOW)
             blocked = bool(entry.module) and any(f"{entry.module}.".startswith(f"{name}.") for name in self._blocked)
             entry.blocked = blocked
-            if entry.missing:
-                self._allow_for_unseen_code(entry, is_blocked=self._unit.name in self._blocked and entry not in seen)
+            if self._unit.name in self._blocked and entry not in seen:
+                # The rest of the import that fails might have loaded these.
+                entry.faults = [each for each in entry.faults if each.name not in self._census.by_name or each.path]
+            elif entry.cause in (Cause.MISSING_LIBRARY, Cause.SYMBOL):
+                self._allow_for_unseen_code(entry)
+        self._excuse([cause for _, cause in self.failures if self._may_come_from_an_import(cause)], all_or_none=True)
 
     def _own_entry(self, opening: Opening) -> Entry | None:
         if opening.path is None:
@@ -122,33 +128,56 @@ class Examination:
             names[name].library is not entry.load.names[name].library for name in entry.load.names.keys() & names.keys()
         )
 
-    def _allow_for_unseen_code(self, entry: Entry, is_blocked: bool) -> None:
-        """A library that lies in the environment may be loaded by code that the trace did not get through."""
-        if is_blocked:
-            entry.faults = [fault for fault in entry.faults if not self._supplied_by_failure(fault.name)]
-            return
-        sibling = OPENED_AFTER.get(entry.path.rpartition("/")[2])
-        if not (sibling or self._may_have_missed(entry)):
-            return
-        process = self.process.fork()
+    def _allow_for_unseen_code(self, entry: Entry) -> None:
+        """What lies in the environment may be loaded by code that the trace did not get through."""
+        process, sibling = self.process.fork(), OPENED_AFTER.get(entry.path.rpartition("/")[2])
         if sibling:
             process.dlopen(f"{entry.path.rpartition('/')[0]}/{sibling}", RTLD_NOW | RTLD_GLOBAL)
-        if not [name for name in entry.missing if self._preload(name, process, set())]:
+        if entry.cause is Cause.SYMBOL:
+            supplied = benefit.promote_definer(entry, self._possible_definers(entry), process)
+        else:
+            supplied = (
+                benefit.preload_libraries(self._census, entry, process)
+                if sibling or self._may_have_missed(entry)
+                else []
+            )
+        if not supplied:
             return
-        wanted = ", ".join(entry.missing)
         self._census.attempt(entry, process)
         if not entry.faults:
-            entry.undecided = None if sibling else f"it loads if the package's own code has loaded {wanted} by then"
-            entry.blocked = False
-            self.failures = [(name, cause) for name, cause in self.failures if self._own_entry(cause) is not entry]
-            if not self.failures:
-                for other in self._unit.entries:
-                    other.blocked = False
-                self._blocked.clear()
+            entry.undecided = None if sibling else f"it loads if the package's code has loaded {', '.join(supplied)}"
+            self._excuse([cause for _, cause in self.failures if self._own_entry(cause) is entry])
 
-    def _supplied_by_failure(self, soname: str) -> bool:
-        """Whether the rest of an import that fails might have loaded it."""
-        return soname in self._census.by_name
+    def _possible_definers(self, entry: Entry) -> list[Loaded]:
+        catalogue = self._world.catalogue
+        if not self._tracer.opener.scope_is_known:
+            near = catalogue.dependencies(entry.distribution) | {entry.distribution}
+            loads = (
+                other.load for other in self._census.entries.values() if other.distribution in near and not other.faults
+            )
+            return [loaded for load in loads if load for loaded in load.scope]
+        if entry.module and not entry.opened and self._unit.loader_code:  # a function may promote a framework first
+            return [
+                each
+                for each in self.process.objects.values()
+                if catalogue.owner(catalogue.tidy(each.path)) is not entry.distribution
+            ]
+        return []
+
+    def _may_come_from_an_import(self, cause: Opening) -> bool:
+        """Whether a package that was imported but not followed ships the library, and may have said where."""
+        if cause.path or cause.faults[0].cause is not Cause.MISSING_LIBRARY or cause.faults[0].user:
+            return False
+        return any(map(self._tracer.has_passed_over, benefit.holders(self._census, cause.faults[0].name)))
+
+    def _excuse(self, causes: list[Opening], all_or_none: bool = False) -> None:
+        """Take back the failures that some causes brought about; with `all_or_none`, one excuses all."""
+        if causes:
+            self.failures = [pair for pair in self.failures if not all_or_none and pair[1] not in causes]
+            if not self.failures:
+                self._blocked.clear()
+                for entry in self._unit.entries:
+                    entry.blocked = False
 
     def _may_have_missed(self, entry: Entry) -> bool:
         tracer = self._tracer
@@ -157,17 +186,6 @@ class Examination:
         # A compiled module's own imports cannot be read.
         earlier = (self._census.entries.get(opening.path or "") for opening in tracer.openings if not opening.faults)
         return any(other and other.module and other.distribution is entry.distribution for other in earlier)
-
-    def _preload(self, soname: str, process: Process, tried: set[str]) -> bool:
-        tried.add(soname)
-        for file in self._census.by_name.get(soname, ()):
-            if isinstance(self._target.linker.shelf.get(file.path), Library):
-                for fault in process.attempt(file.path).faults:
-                    if fault.cause is Cause.MISSING_LIBRARY and fault.name not in tried:
-                        self._preload(fault.name, process, tried)
-                if not process.dlopen(file.path).faults:
-                    return True
-        return False
 
 
 def wanted_framework(unit: Unit, world: World) -> str | None:

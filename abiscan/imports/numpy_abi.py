@@ -45,7 +45,7 @@ def read_build(layout: Layout, installed: tuple[int, int]) -> Build | None:
     """None for a file that does not use NumPy's C interface."""
     try:
         data = _constants_near_numpy(layout)
-        if b"module compiled against ABI version" in data:
+        if b"module compiled against ABI version" in data and b"version of numpy is 0x%x" in data:  # Rust has no %x
             generation = 2 if b"numpy._core._multiarray_umath" in data else 1
             if message := _API_MESSAGE.search(data):
                 return Build("C API", generation, (int(message[1]), int(message[2])))

@@ -1,5 +1,6 @@
 """ctypes and cffi: what their calls ask of the loader, and what the caller gets back."""
 
+import re
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
@@ -12,6 +13,7 @@ from abiscan.loader.process import RTLD_GLOBAL, RTLD_NOLOAD, RTLD_NOW, Process
 
 # Takes what was asked for, the file, the faults and the load; raises the exception if there are faults and it is given.
 Recorder = Callable[[str, str | None, list[Fault], Load | None, str | None], None]
+_OWN_ATTRIBUTES = ("_name", "_handle", "_FuncPtr", "_func_flags_", "_func_restype_")
 
 
 class Opener:
@@ -20,7 +22,7 @@ class Opener:
         self.flags = RTLD_NOW  # sys.getdlopenflags()
         self.caller: Loaded | None = None  # _ctypes, once it is imported
         self.guesses = 0  # how many libraries were opened by a name that could not be worked out
-        self._scope_is_known = True
+        self.scope_is_known = True
         library = Native(self._cdll, False)
         self.values: dict[str, Value] = {
             **dict.fromkeys(
@@ -42,11 +44,16 @@ class Opener:
     def symbol(self, handle: Handle, name: str) -> Value:
         """`library.name`, which is a dlsym."""
         process, load = self._process, handle.load
-        if name.startswith("__") or name in ("_name", "_handle", "_FuncPtr") or (load and load.assumed):
+        if (
+            name.startswith("__")
+            or name in _OWN_ATTRIBUTES
+            or {name, "*"} & handle.assigned.keys()
+            or (load and load.assumed)
+        ):
             return UNKNOWN
         scope = load.scope if load else list(process.global_scope.values())
         reference = (name.encode("utf-8", "replace"), None)
-        if process.linker.binder.definer(reference, scope) is None and (load or self._scope_is_known):
+        if process.linker.binder.definer(reference, scope) is None and (load or self.scope_is_known):
             shown = scope[0].path
             message = f"Symbol not found: {name}" if process.linker.libc.musl else f"{shown}: undefined symbol: {name}"
             fault = Fault(Cause.SYMBOL, message, provider=scope[0] if load else None, symbols=[reference])
@@ -63,7 +70,7 @@ class Opener:
         name = name.decode("utf-8", "surrogateescape") if isinstance(name, bytes) else name
         if not isinstance(name, str | PurePosixPath) or handle is not None:
             self.guesses += 1
-            self._scope_is_known &= isinstance(mode, int) and not mode & RTLD_GLOBAL
+            self.scope_is_known &= isinstance(mode, int) and not mode & RTLD_GLOBAL
             return UNKNOWN
         flags = mode | RTLD_NOW if isinstance(mode, int) else RTLD_NOW | RTLD_GLOBAL
         name, process = as_text(name), self._process
@@ -100,7 +107,8 @@ class Opener:
         if linker.libc.musl and name in ("c", "m", "dl", "pthread", "rt", "crypt", "util"):
             return "libc.so"
         message = f"find_library({name!r}) finds nothing"
-        self._record(name, None, [Fault(Cause.MISSING_LIBRARY, message, f"lib{name}.so")], None, None)
+        if not re.search(r"^lib|[/\\]|\.(dll|dylib)", name):  # code tries other systems' names too
+            self._record(name, None, [Fault(Cause.MISSING_LIBRARY, message, f"lib{name}.so")], None, None)
         return None
 
     def _open_file(self, path: Value, *_: Value, **__: Value) -> Value:

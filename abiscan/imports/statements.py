@@ -11,6 +11,7 @@ from abiscan.imports.values import (
     UNKNOWN,
     Function,
     Generator,
+    Handle,
     Instance,
     Opening,
     OutOfSteps,
@@ -95,6 +96,8 @@ class Interpreter(Evaluator):
             case ast.Attribute(owner, name):
                 if isinstance(holder := self.evaluate(owner, scope), Scope):
                     self.bind(holder, name, value)
+                elif isinstance(holder, Handle):
+                    holder.assigned[name] = value
             case ast.Subscript(owner, index):
                 whole, key = self.evaluate(owner, scope), self.evaluate(index, scope)
                 if isinstance(whole, dict) and is_fact(key):

@@ -100,7 +100,11 @@ class Survey:
 
     def _find_entry_points(self, unit: Unit, examination: Examination) -> None:
         """Decide which files that the trace did not reach are opened later, and which are no modules at all."""
-        unreached = [e for e in unit.entries if not e.opened and (e.cause is Cause.NO_INIT or not e.is_entry_point)]
+        unreached = [
+            entry
+            for entry in unit.entries
+            if not entry.opened and (entry.cause is Cause.NO_INIT or not (entry.module or entry.is_entry_point))
+        ]
         if not any(entry.faults for entry in unit.entries) or not unreached:
             return
         code = (

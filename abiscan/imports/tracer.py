@@ -76,6 +76,7 @@ class Tracer(Interpreter):
             "os.getenv": Native(environ.get),
             "str": Native(as_text, False),
             "getattr": Native(self._getattr, False),
+            "setattr": Native(self._setattr, False),
             "hasattr": Native(self._hasattr, False),
             "next": Native(lambda items, *default: [*self.iterate(items), *default][0], False),
             "iter": Native(self.iterate, False),
@@ -107,6 +108,10 @@ class Tracer(Interpreter):
         """Whether its code was followed, to the end or to a failure."""
         module = self._modules.get(name)
         return name in self._failures or (isinstance(module, Namespace) and module.imported)
+
+    def has_passed_over(self, name: str) -> bool:
+        """Whether it was imported without its code being followed."""
+        return name in self._modules and not self.has_imported(name)
 
     # Names
 
@@ -151,6 +156,8 @@ class Tracer(Interpreter):
         dotted = f"{owner}.{name}"
         if dotted in self.values:
             return self.values[dotted]
+        if name in ("__file__", "__path__") and (spec := self._target.finder.find(owner)):
+            return spec.origin if name == "__file__" else list(spec.locations)
         return self.opener.method(name) or (Unknown(dotted) if len(dotted) < 200 else UNKNOWN)
 
     def item(self, whole: Value, key: Value) -> Value:
@@ -190,6 +197,12 @@ class Tracer(Interpreter):
         if default and self._hasattr(value, name) is False:
             return default[0]
         return self.attribute(value, name)
+
+    def _setattr(self, holder: Value, name: Value, value: Value) -> None:
+        if isinstance(holder, Scope) and isinstance(name, str):
+            self.bind(holder, name, value)
+        elif isinstance(holder, Handle):
+            holder.assigned[name if isinstance(name, str) else "*"] = value
 
     def _hasattr(self, value: Value, name: Value) -> Value:
         if isinstance(value, Unknown) and isinstance(name, str):

@@ -72,6 +72,7 @@ class Handle:
 
     def __init__(self, load: Load | None) -> None:
         self.load = load
+        self.assigned: dict[str, Value] = {}  # attributes that the code has set on it
 
 
 class Opening(NamedTuple):

@@ -20,7 +20,9 @@ class World:
             self.unit(name)
         for entry in self.census.entries.values():
             self.unit(entry.unit).entries.append(entry)
-        self.contests = find_contests(self.census.entries.values(), target.linker.binder)
+        self.contests = find_contests(
+            (e for e in self.census.entries.values() if e.is_entry_point or not e.module), target.linker.binder
+        )
         self.contested = {contest.soname for contest in self.contests}
         self.threats: dict[str, set[str]] = {}  # by path, the sonames whose other copies would break a file
         for contest in self.contests:
