@@ -1,5 +1,6 @@
 """The command line."""
 
+import gc
 import os
 import signal
 import sys
@@ -197,5 +198,9 @@ def _finish(report: Report, strict: bool, form: str, output: str | None, quiet: 
 
 
 def main() -> None:
+    gc.disable()
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so that scratch folders are removed
-    cli(prog_name="abiscan")
+    try:
+        cli(prog_name="abiscan")
+    finally:
+        gc.freeze()  # or the exit spends a tenth of a second freeing what the scan built

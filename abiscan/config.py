@@ -3,8 +3,7 @@
 import os
 import sys
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from abiscan.errors import ScanError
 
@@ -12,11 +11,10 @@ _KINDS = {"targets": list, "python": str, "env": dict, "platform": str, "ignore"
 _EXPECTED = {list: "a list of strings", str: "a string", dict: "a table of strings", bool: "true or false"}
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     targets: tuple[str, ...] = ()
     python: str | None = None
-    env: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, str] = {}
     platform: str | None = None
     ignore: tuple[str, ...] = ()
     baseline: str | None = None

@@ -27,7 +27,7 @@ EDITS = st.lists(st.tuples(st.integers(0, 4000), st.binary(max_size=8), st.integ
 
 @pytest.mark.parametrize("reader", fuzz.READERS)
 def test_damaged_input_is_read_or_refused(reader, monkeypatch):
-    monkeypatch.setattr(demangle.importlib.util, "find_spec", lambda name: None)
+    monkeypatch.setattr(demangle, "_in_child", list)
     samples, fed = fuzz.seeds(reader), []
 
     @given(st.sampled_from(range(len(samples))), EDITS)

@@ -108,7 +108,7 @@ def layer(data):
 def source(data):
     target = _target()
     with tracing():
-        Tracer(target, target.process.fork(), StartupGuide(bytes)).trace_line(
+        Tracer(target, target.process.fork(), StartupGuide(target)).trace_line(
             "/pkg/a.py", data.decode("utf-8", "replace")
         )
 
@@ -151,7 +151,7 @@ READERS = {reader.__name__: reader for reader in (elf, ld_cache, layer, source, 
 def main():
     reader, *options = sys.argv[1:]
     # A child for each input would leave no time for the reader, and a checksum would stop most inputs at the door.
-    demangle.importlib.util.find_spec = lambda name: None
+    demangle._in_child = list
     sys.modules["abiscan.roots.tar"]._has_checksum = lambda header: header[:2] != b"\x1f\x8b"
     with tempfile.TemporaryDirectory() as corpus:
         for number, data in enumerate(seeds(reader)):

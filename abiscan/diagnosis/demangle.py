@@ -4,10 +4,8 @@ cxxfilt loads libstdc++ through LD_LIBRARY_PATH, which is often the broken thing
 hundreds of megabytes. So it runs in a child with clean variables and limits, and a name that it fails on stays mangled.
 """
 
-import importlib.util
 import os
 import re
-import subprocess
 import sys
 from collections.abc import Iterable
 
@@ -32,9 +30,21 @@ def demangle(names: Iterable[str]) -> dict[str, str]:
     """Every name, to its readable form or to itself."""
     readable = {name: _KNOWN.get(name, name) for name in names}
     mangled = [name for name in readable if name not in _KNOWN and _MANGLED.fullmatch(name)]
-    spec = importlib.util.find_spec("cxxfilt") if mangled else None
+    if mangled:
+        readable.update(zip(mangled, _in_child(mangled), strict=False))
+        _KNOWN.clear()
+        _KNOWN.update(readable)
+    return readable
+
+
+def _in_child(mangled: list[str]) -> list[str]:
+    """As many of them as the child got through."""
+    import importlib.util
+    import subprocess
+
+    spec = importlib.util.find_spec("cxxfilt")
     if spec is None or spec.origin is None:
-        return readable
+        return []
     # -I and -S keep the .pth files and working directory of a scanned environment out of it.
     command = [sys.executable, "-I", "-S", "-B", "-c", _CHILD, os.path.dirname(os.path.dirname(spec.origin))]
     try:
@@ -46,7 +56,4 @@ def demangle(names: Iterable[str]) -> dict[str, str]:
         output = late.stdout or b""
     except OSError:
         output = b""
-    readable.update(zip(mangled, output.decode("utf-8", "replace").split("\n")[:-1], strict=False))
-    _KNOWN.clear()
-    _KNOWN.update(readable)
-    return readable
+    return output.decode("utf-8", "replace").split("\n")[:-1]

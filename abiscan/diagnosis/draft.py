@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from abiscan.diagnosis.demangle import demangle
-from abiscan.diagnosis.signature import contrast, shorten
 from abiscan.model import SEVERITIES, Evidence, Finding, Fix, Severity, Symbol
 
 
@@ -17,8 +17,7 @@ class Diagnosis:
     libraries: list[str] = field(default_factory=list)
 
 
-@dataclass
-class Draft:
+class Draft(NamedTuple):
     code: str
     severity: Severity
     outcome: str  # the part of the headline before the colon
@@ -60,6 +59,8 @@ def finish(drafts: Sequence[Draft], environment: int | None) -> list[Finding]:
 def _symbol_evidence(draft: Draft, readable: dict[str, str]) -> list[Evidence]:
     if not draft.symbols:
         return []
+    from abiscan.diagnosis.signature import contrast, shorten
+
     more = f"and {len(draft.symbols) - 1} more" if len(draft.symbols) > 1 else ""
     if draft.twin:
         needed, offered = contrast(readable[draft.twin[0]], readable[draft.twin[1]])

@@ -79,9 +79,11 @@ def _other_machine(scene: Scene, problem: Problem, faults: list[Fault]) -> Diagn
 
 def _required(scene: Scene, problem: Problem, faults: list[Fault]) -> Diagnosis | None:
     """The wheels that supply it are required, and not installed."""
+    user = problem.entries[0].distribution
+    if problem.severity == "note" or user.required_names <= scene.catalogue.by_name.keys():
+        return None
     from abiscan.diagnosis.requirements import as_argument
 
-    user = problem.entries[0].distribution
     absent = [each for each in scene.requirements.unmet(user) if normalise(each.name) not in scene.catalogue.by_name]
     words = {stem(fault.name).removeprefix("lib").lower() for fault in faults}
     wheels = {found.wheel.partition("==")[0] for fault in faults if (found := supplier(fault.name))}

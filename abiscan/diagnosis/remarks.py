@@ -11,10 +11,10 @@ from abiscan.model import Fix, Severity
 
 
 def _driver(entry: Entry) -> Diagnosis | None:
-    if not (entry.load and entry.load.assumed):
+    if not entry.absent_drivers:
         return None
-    cause = f"the driver's {listed(entry.load.assumed)} is not here, and was counted as present"
-    return Diagnosis("it needs the GPU driver at run time", cause, [], libraries=list(entry.load.assumed))
+    cause = f"the driver's {listed(entry.absent_drivers)} is not here, and was counted as present"
+    return Diagnosis("it needs the GPU driver at run time", cause, [], libraries=list(entry.absent_drivers))
 
 
 def _framework(entry: Entry) -> Diagnosis | None:
@@ -63,7 +63,7 @@ def cuda_stub(scene: Scene) -> Iterator[Draft]:
     """The driver is opened by name at run time, so look at what any process, or any module's own paths, would get."""
     loads = [
         scene.target.process.attempt("libcuda.so.1"),
-        *(entry.load for entry in scene.survey.entries if entry.load),
+        *(entry.load for entry in scene.survey.entries if "libcuda.so.1" in (entry.brings or ()) and entry.load),
     ]
     found = {loaded.path: loaded for load in loads if (loaded := load.names.get("libcuda.so.1"))}
     for loaded in found.values():

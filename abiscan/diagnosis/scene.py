@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from abiscan.data.suppliers import stem
-from abiscan.diagnosis.installer import Installer
 from abiscan.diagnosis.shell import Shell
 from abiscan.diagnosis.wording import basename
 from abiscan.environment.conda import CondaPackage
@@ -17,6 +16,7 @@ from abiscan.loader.objects import Loaded
 from abiscan.model import Evidence, Fix
 
 if TYPE_CHECKING:
+    from abiscan.diagnosis.installer import Installer
     from abiscan.diagnosis.requirements import Requirements
 
 _USUAL_PLACES = ("/usr/local/lib", "/usr/local/lib64", "/usr/local/cuda/lib64")
@@ -27,9 +27,14 @@ class Scene:
         self.survey, self.target, self.census = survey, survey.target, survey.census
         self.root, self.linker, self.catalogue = self.target.root, self.target.linker, survey.world.catalogue
         self.shell = Shell(self.target.installation.system)
-        self.installer = Installer(self.target, self.shell)
         self.advice: dict[str, Fix] = {}  # the fix that brings about each pin
         self.pins: dict[str, str] = {}  # the release of each project that earlier advice settles on
+
+    @cached_property
+    def installer(self) -> "Installer":
+        from abiscan.diagnosis.installer import Installer
+
+        return Installer(self.target, self.shell)
 
     @cached_property
     def requirements(self) -> "Requirements":

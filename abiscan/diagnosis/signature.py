@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from difflib import SequenceMatcher
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -49,6 +48,8 @@ def _components(name: str) -> list[str]:
 
 
 def find_twin(symbols: Sequence[str], scope: Iterable[Loaded]) -> Twin | None:
+    from difflib import SequenceMatcher
+
     libraries = list(scope)
     for needed in [name for name in symbols if name.startswith("_Z")][:_MOST_TRIED]:
         parts = _components(needed)

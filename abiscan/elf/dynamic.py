@@ -1,7 +1,6 @@
 """The dynamic section: its tags and its string table."""
 
 from collections.abc import Sequence
-from itertools import repeat
 
 from abiscan.elf.layout import PT_DYNAMIC, ElfError, Layout
 
@@ -48,12 +47,13 @@ class Dynamic:
         return self.text(self.tags[tag]) if tag in self.tags else None
 
     def names(self, offsets: Sequence[int]) -> list[bytes]:
-        strings = self.strings
-        if len(offsets) * len(strings) < 1 << 28:
-            ends = list(map(strings.find, repeat(0), offsets))
-        else:
-            ends = [strings.find(0, offset, offset + MAX_NAME_BYTES) for offset in offsets]
-        # Linkers let names share their tails, but a crafted table could multiply into gigabytes.
-        if -1 in ends or sum(ends) - sum(offsets) > 16 * len(strings) + 4096:
-            raise ElfError("a name lies outside the string table")
-        return [strings[offset:end] for offset, end in zip(offsets, ends, strict=True)]
+        strings, end = self.strings, self.strings.index
+        try:
+            if len(offsets) * len(strings) > 1 << 28:
+                # Linkers let names share their tails, but a crafted table could multiply into gigabytes.
+                ends = [end(0, offset, offset + MAX_NAME_BYTES) for offset in offsets]
+                if sum(ends) - sum(offsets) > 16 * len(strings):
+                    raise ValueError
+            return [strings[offset : end(0, offset)] for offset in offsets]
+        except ValueError:
+            raise ElfError("a name lies outside the string table") from None

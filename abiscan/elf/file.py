@@ -30,7 +30,7 @@ class ElfFile:
         ]
         self.versions = Versions(dynamic)
         self.symbols = Symbols(dynamic, self.versions)
-        self.required = self.symbols.required
+        self.required = self.symbols.required()
         self.relocation_types = relocation_types(dynamic)
 
     @property

@@ -39,10 +39,15 @@ def relocations(dynamic: Dynamic, types: Container[int | None] | None = None) ->
 
 def relocation_types(dynamic: Dynamic) -> set[int]:
     layout = dynamic.layout
+    word, little = 8 if layout.wide else 4, layout.order == "<"
     types: set[int] = set()
     for data, words, _ in _tables(dynamic):
-        if layout.wide:
-            types.update(layout.numbers("I", data)[2 if layout.order == "<" else 3 :: 2 * words])
-        else:
-            types.update(data[4 if layout.order == "<" else 7 :: 4 * words])
+        low_byte = word if little else 2 * word - 1
+        column = data[low_byte :: word * words]
+        if layout.wide and data[low_byte + (1 if little else -1) :: word * words].strip(b"\0"):
+            types.update(layout.numbers("I", data)[2 if little else 3 :: 2 * words])  # types above 255
+            continue
+        while column:  # a table has a handful of types, and this takes one pass for each
+            types.add(column[0])
+            column = column.translate(None, column[:1])
     return types

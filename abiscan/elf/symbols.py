@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import compress, repeat
 
 from abiscan.elf.dynamic import DT_GNU_HASH, DT_HASH, DT_SYMTAB, DT_VERSYM, Dynamic
 from abiscan.elf.hashing import GnuTable, Hashes, SysvTable
@@ -18,7 +19,10 @@ VERSION_HIDDEN = 0x8000
 
 Reference = tuple[bytes, str | None]  # a symbol's name, and the version that is asked for
 
-_ZEROS = re.compile(rb"\0+")
+_IS_ZERO = bytes(byte == 0 for byte in range(256))
+_IS_LOCAL = bytes(info >> 4 == STB_LOCAL for info in range(256))
+_IS_LOCAL_OR_WEAK = bytes(info >> 4 in (STB_LOCAL, STB_WEAK) for info in range(256))
+_IS_INVISIBLE = bytes(other & 3 in (STV_INTERNAL, STV_HIDDEN) for other in range(256))
 
 
 class Symbols:
@@ -52,30 +56,36 @@ class Symbols:
     def hashed(self) -> bool:
         return self._table is not None
 
+    def _undefined_mask(self, weak_too: bool) -> bytes:
+        """A non-zero byte for each symbol that would be looked up. Whole columns are tested at once, as numbers."""
+        data, size, section = self._data, self._size, self._info + 2
+        excluded = 0
+        for column in (
+            data[section::size],
+            data[section + 1 :: size],
+            self.infos.translate(_IS_LOCAL if weak_too else _IS_LOCAL_OR_WEAK),
+            self.others.translate(_IS_INVISIBLE),
+        ):
+            excluded |= int.from_bytes(column, "little")
+        return excluded.to_bytes(self.count, "little").translate(_IS_ZERO).rstrip(b"\0")
+
     @cached_property
     def undefined(self) -> list[int]:
         """The indexes of the symbols that the loader would look up in other objects."""
-        sections, others, infos = self.sections, self.others, self.infos
-        low_bytes = self._data[self._info + (2 if self._dynamic.layout.order == "<" else 3) :: self._size]
-        return [
-            index
-            for run in _ZEROS.finditer(low_bytes, 1)
-            for index in range(*run.span())
-            if not sections[index] and infos[index] > 15 and others[index] & 3 not in (STV_INTERNAL, STV_HIDDEN)
-        ]
+        return list(compress(range(self.count), self._undefined_mask(weak_too=True)))
 
-    @cached_property
     def required(self) -> frozenset[Reference]:
         """The undefined symbols that are not weak."""
-        infos = self.infos
-        return frozenset(self.references([index for index in self.undefined if infos[index] >> 4 != STB_WEAK]))
+        mask, table = self._undefined_mask(weak_too=False), self.version_indexes
+        return frozenset(self._pair(list(compress(self._offsets, mask)), table and compress(table, mask)))
 
     def references(self, indexes: Sequence[int]) -> list[Reference]:
-        offsets, table, version = self._offsets, self.version_indexes, self._versions.by_index.get
-        names = self._dynamic.names([offsets[index] for index in indexes])
-        if table is None:
-            return [(name, None) for name in names]
-        return list(zip(names, [version(table[index] & 0x7FFF) for index in indexes], strict=True))
+        table = self.version_indexes
+        return list(self._pair([self._offsets[index] for index in indexes], table and map(table.__getitem__, indexes)))
+
+    def _pair(self, offsets: list[int], numbers: Iterable[int] | None) -> Iterable[Reference]:
+        versions = map(self._versions.by_index.get, numbers) if numbers else repeat(None)
+        return zip(self._dynamic.names(offsets), versions, strict=False)
 
     def find(self, references: Iterable[Reference], hashes: Hashes) -> list[tuple[Reference, int]]:
         """Each reference with the index of every hashed symbol of that name, whatever its version and kind."""
@@ -85,6 +95,12 @@ class Symbols:
         """The defined symbols that other objects can see, or those of them whose name holds some text."""
         if containing not in self._dynamic.strings:
             return []
-        sections, infos = self.sections, self.infos
-        defined = [index for index in range(self.count) if sections[index] and infos[index] >> 4 != STB_LOCAL]
+        sections, infos, offsets, strings = self.sections, self.infos, self._offsets, self._dynamic.strings
+        candidates: Iterable[int] = range(self.count)
+        if containing:  # most names need not be cut out at all
+            ends = {strings.find(0, match.end()) for match in re.finditer(re.escape(containing), strings)}
+            spans = [range(strings.rfind(0, 0, end) + 1, end) for end in ends]
+            starts = set().union(*spans) if sum(map(len, spans)) < 200_000 else None
+            candidates = compress(candidates, map(starts.__contains__, offsets)) if starts else candidates
+        defined = [index for index in candidates if sections[index] and infos[index] >> 4 != STB_LOCAL]
         return [reference for reference in self.references(defined) if containing in reference[0]]

@@ -22,7 +22,7 @@ class Versions:
         self._dynamic = dynamic
         self.needs: list[VersionNeed] = []
         self.defined: set[str] | None = None  # None without DT_VERDEF
-        self.by_index: dict[int, str] = {}
+        self.by_index: dict[int, str] = {}  # with and without the hidden bit
         if DT_VERNEED in dynamic.tags:
             self._read_needs(dynamic.tags[DT_VERNEED])
         if DT_VERDEF in dynamic.tags:
@@ -45,7 +45,7 @@ class Versions:
             library, node = text(file), need + first
             while True:
                 flags, index, name, next_node = self._record("4xHHII", node)
-                version = self.by_index[index & 0x7FFF] = text(name)
+                version = self.by_index[index & 0x7FFF] = self.by_index[index | 0x8000] = text(name)
                 self.needs.append(VersionNeed(library, version, bool(flags & VER_FLG_WEAK), index & 0x7FFF))
                 if len(self.needs) > MAX_VERSIONS or len(version) > 4096:
                     raise ElfError("the version table is damaged")
@@ -66,7 +66,7 @@ class Versions:
                 break
             self.defined.add(version)
             if not flags & VER_FLG_BASE:
-                self.by_index[index & 0x7FFF] = version
+                self.by_index[index & 0x7FFF] = self.by_index[index | 0x8000] = version
             if not next_node:
                 return
             node += next_node

@@ -9,7 +9,7 @@ from abiscan.roots.base import Root
 
 _NAME = re.compile(r"[A-Za-z0-9][-\w.]*", re.ASCII)
 _SHARED_OBJECT = re.compile(r'\.so(?:\.[^/,"\n]*)?(?="?(?:,|\r?$))', re.MULTILINE)
-_TOP_LEVEL = re.compile(r'\n"?([^/,.\n]+)')
+_TOP_LEVEL = re.compile(r'\n"?([^/,.\n]+)[^\n]*(?:\n\1/[^\n]*)*')  # and the rows after it in the same folder
 
 
 def normalise(name: str) -> str:

@@ -20,6 +20,10 @@ class NativeFile(NamedTuple):
     module: str | None
     suffix: str
 
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
 
 def native_file(path: str, package: str, importable: bool) -> NativeFile:
     stem, dot, rest = path.rpartition("/")[2].partition(".")
@@ -87,6 +91,8 @@ class Inventory:
             path, is_package = f"{folder}/{name}", importable and name.isidentifier()
             if name.endswith(_NOTHING_NATIVE) or path in stops or not (everything or (is_package and depth < 3)):
                 continue
+            if name == "include" and "__init__.py" not in self.listing(path).files:
+                continue  # C headers, by the thousand
             if name in links and not self._first_visit(folder, path):
                 continue
             inner = f"{package}.{name}".lstrip(".") if is_package else package

@@ -2,8 +2,10 @@
 
 import posixpath
 import sys
+from collections.abc import Callable
 from functools import cached_property
 
+from abiscan.data.packages import FRAMEWORKS
 from abiscan.elf.magic import machine_of, system_of
 from abiscan.environment.distribution import Distribution
 from abiscan.environment.inventory import NativeFile, native_file
@@ -11,15 +13,19 @@ from abiscan.environment.wheel_tags import Platform, of_tag, wheel_differences
 from abiscan.imports.entry import Entry
 from abiscan.imports.numpy_check import NumpyCheck
 from abiscan.imports.target import Target
+from abiscan.imports.workers import share, spare_processors
 from abiscan.loader.library import Effect, Library, Refusal
 from abiscan.loader.objects import Cause, Fault, Load
 from abiscan.loader.process import RTLD_NOW, Process
+from abiscan.roots.host import HostRoot
 
+_MODULES_WORTH_A_FORK = 40
 _SEARCHED_BYTES = 64 << 20
 
 
 class Census:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, meanwhile: Callable[[], None]) -> None:
+        """`meanwhile` is other work for this process, to be done while workers try modules."""
         self._target, self._catalogue = target, target.installation.catalogue
         self.files = target.installation.inventory.files
         self.entries: dict[str, Entry] = {}  # by path
@@ -28,26 +34,67 @@ class Census:
         self.absent: dict[str, Entry] = {}  # modules that import cannot find
         self.gone: dict[str, Distribution] = {}  # recorded files that the disk lacks
         self.numpy = NumpyCheck(target)
-        claims: dict[str, list[NativeFile]] = {}
-        for file in self.files:
-            if file.module:
-                claims.setdefault(file.module, []).append(file)
-        for name, files in claims.items():
-            self._add_module(name, files)
+        self._add_modules(meanwhile)
         self._add_gone()
         for name, entry in self.modules.items():
             package, _, last = name.rpartition(".")
             # Tools that freeze programs ship the standard library's modules as data, in a folder with no __init__.
             if package and last in sys.stdlib_module_names and entry.unit == name:
                 entry.is_entry_point = False
-        self.numpy.check(self.modules.values())
-        self._add_libraries()
+
+    def _add_modules(self, meanwhile: Callable[[], None]) -> None:
+        """One distribution at a time, and in a large environment on every processor."""
+        target, claims = self._target, dict[str, list[NativeFile]]()
+        for file in self.files:
+            if file.module:
+                claims.setdefault(file.module, []).append(file)
+        groups: dict[Distribution | None, list[str]] = {}
+        for name, files in claims.items():
+            groups.setdefault(self._catalogue.owner(files[0].path), []).append(name)
+        # Traces will need the frameworks' libraries in this process anyway.
+        kept = {
+            owner for owner in groups if owner and not FRAMEWORKS.keys().isdisjoint({owner.name, *owner.required_names})
+        }
+        standard = groups.pop(self._catalogue.python, [])
+        tasks = sorted((names for owner, names in groups.items() if owner not in kept), key=len, reverse=True)
+        tasks += [standard[start : start + 6] for start in range(0, len(standard), 6)]
+
+        def add(names: list[str]) -> list[tuple[object, ...]] | None:
+            """The modules, if there is nothing more to say about any of them."""
+            before = len(self.shadowed), len(target.linker.shelf.unreadable)
+            for name in names:
+                self._add_module(name, claims[name])
+            entries = [self.modules[name] for name in names if name in self.modules]
+            self.numpy.check(entries)
+            if before != (len(self.shadowed), len(target.linker.shelf.unreadable)):
+                return None
+            if any(entry.faults or entry.warning or entry.absent_drivers for entry in entries):
+                return None
+            return [
+                (entry.module or "", entry.path, claims[entry.module or ""][0].package, entry.brings, entry.links)
+                for entry in entries
+            ]
+
+        def first() -> None:
+            for owner in groups:
+                if owner in kept:
+                    add(groups[owner])
+            meanwhile()
+
+        is_worth_it = len(claims) >= _MODULES_WORTH_A_FORK and isinstance(target.root, HostRoot)
+        for sound in share(
+            len(tasks), lambda number: add(tasks[number]), spare_processors() * is_worth_it, first
+        ).values():
+            for name, path, package, brings, links in sound:
+                entry = self.modules[name] = self.entry(path, name, package)
+                entry.process, entry.brings, entry.links = target.process, brings, links
+        self.entries = dict(sorted(self.entries.items()))  # whoever did the work, the report is the same
 
     @cached_property
     def by_name(self) -> dict[str, list[NativeFile]]:
         found: dict[str, list[NativeFile]] = {}
         for file in self.files:
-            found.setdefault(file.path.rpartition("/")[2], []).append(file)
+            found.setdefault(file.name, []).append(file)
         return found
 
     def entry(self, path: str, module: str | None, package: str) -> Entry:
@@ -58,10 +105,8 @@ class Census:
 
     def attempt(self, entry: Entry, process: Process, flags: int = RTLD_NOW) -> None:
         load = process.attempt(entry.path, flags)
-        entry.load, entry.process = load, process
-        entry.faults = load.faults or (
-            self.faults_after_loading(entry.module, entry.path, load) if entry.module else ()
-        )
+        later = self.faults_after_loading(entry.module, entry.path, load) if entry.module and not load.faults else ()
+        entry.record(process, load, load.faults or later)
 
     def faults_after_loading(self, name: str, path: str, load: Load) -> list[Fault]:
         """What CPython and the module's own start-up check."""
@@ -175,36 +220,21 @@ class Census:
                 message = f"{path}: cannot open shared object file: No such file or directory"
                 self.entry(path, None, file.package).faults = [Fault(Cause.MISSING_FILE, message, path=path)]
 
-    def _add_libraries(self) -> None:
-        """Those that no module needs, which Python code may open."""
-        target = self._target
-        needed = {name for entry in self.modules.values() if entry.load for name in entry.load.names}
-        libraries = [
-            file
-            for file in self.files
-            if file.package
-            and file.path not in self.entries
-            and file.module not in self.modules
-            and file.path.rpartition("/")[2] not in needed
-            and self._is_visible(file)
-            and self._has_code(file)
-        ]
+    def add_libraries(self, may_open: Callable[[str, list[NativeFile]], bool]) -> None:
+        """Those that no module needs. `may_open` says whether a package could open any of its own."""
+        target, by_unit = self._target, dict[str, list[NativeFile]]()
+        needed = {name for entry in self.modules.values() for name in entry.brings or ()}
+        for file in self.files:
+            is_known = file.path in self.entries or file.module in self.modules or file.name in needed
+            if file.package and not is_known and self._is_visible(file):
+                by_unit.setdefault(target.finder.unit(file.package), []).append(file)
+        libraries = [file for unit, files in by_unit.items() if may_open(unit, files) for file in files]
         for file in libraries:
             library = target.linker.shelf.get(file.path)
             needed.update(() if isinstance(library, Refusal) else library.elf.needed)
         for file in libraries:
-            if file.path.rpartition("/")[2] not in needed:
+            if file.name not in needed:
                 self.attempt(self.entry(file.path, None, file.package), target.process)
-
-    def _has_code(self, file: NativeFile) -> bool:
-        """A wheel of bare libraries, like NVIDIA's, opens none of them."""
-        spec = self._target.finder.find(self._target.finder.unit(file.package))
-        if spec is None or not spec.locations:
-            return False
-        sources = [
-            name for name in self._target.installation.folders.listing(spec.locations[0]).files if name.endswith(".py")
-        ]
-        return len(sources) > 1 or bool(spec.origin and self._target.source(spec.origin).data.strip())
 
 
 def _init_names(module: str) -> tuple[str, str]:

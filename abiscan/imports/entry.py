@@ -13,7 +13,9 @@ class Entry:
     def __init__(self, path: str, module: str | None, unit: str, distribution: Distribution) -> None:
         self.path, self.module, self.unit, self.distribution = path, module, unit, distribution
         self.faults: Sequence[Fault] = ()
-        self.load: Load | None = None
+        self._load: Load | None = None
+        self.brings: dict[str, int] | None = None  # each soname that it loads, and that library's fingerprint
+        self.links: Sequence[str] = ()  # its own DT_NEEDED entries
         self.process: Process | None = None  # the one in which it was last tried
         self.is_entry_point = module is not None
         self.is_stand_in = False
@@ -24,6 +26,23 @@ class Entry:
         self.undecided: str | None = None
         self.framework: str | None = None  # what must be imported before it
         self.warning: Fault | None = None  # it loads, and can misbehave
+
+    def record(self, process: Process, load: Load | None, faults: Sequence[Fault]) -> None:
+        self.process, self._load, self.faults = process, load, faults
+        self.links = list(load.scope[0].dependencies) if load and load.scope else ()
+        names = load.names.items() if load else ()
+        self.brings = {name: each.library.fingerprint for name, each in names if "/" not in name} if load else None
+
+    @property
+    def load(self) -> Load | None:
+        """For a module that a worker found sound, this is worked out again only if it is needed."""
+        if self._load is None and self.brings is not None and self.process:
+            self._load = self.process.attempt(self.path)
+        return self._load
+
+    @property
+    def absent_drivers(self) -> Sequence[str]:
+        return self._load.assumed if self._load else ()
 
     @property
     def cause(self) -> Cause | None:

@@ -3,19 +3,17 @@
 from collections.abc import Sequence
 from copy import copy
 
-from abiscan.data.packages import FRAMEWORKS, MAIN_FEATURES, OPENED_AFTER
+from abiscan.data.packages import MAIN_FEATURES, OPENED_AFTER
 from abiscan.imports import benefit
 from abiscan.imports.entry import Entry
 from abiscan.imports.guide import UnitGuide
 from abiscan.imports.target import Target
 from abiscan.imports.tracer import Tracer
-from abiscan.imports.units import MEDIUM, Unit
+from abiscan.imports.units import Unit
 from abiscan.imports.values import Opening, Raised
 from abiscan.imports.world import World
 from abiscan.loader.objects import Cause, Fault, Loaded
 from abiscan.loader.process import RTLD_GLOBAL, RTLD_NOW
-
-_MOST_SEARCHED = 4
 
 
 class Examination:
@@ -26,7 +24,7 @@ class Examination:
         self._target, self._world, self._census, self._unit = target, world, world.census, unit
         self.process = target.process.fork()
         self._pending = [copy(only)] if only else [entry for entry in unit.entries if self._is_pending(entry)]
-        self._guide = UnitGuide(world, unit, self.process, self._within_reach(self._pending))
+        self._guide = UnitGuide(world, unit, self.process, self._pending)
         self._tracer = Tracer(target, self.process, self._guide)
         self.failures: list[tuple[str, Opening]] = []  # each ordinary import that fails, with each cause
         self._stopped = False  # by something that is not native, and may be a misreading
@@ -49,14 +47,6 @@ class Examination:
         if entry.path in self._world.threats:
             return True
         return bool(entry.faults) and (entry.module is not None or self._unit.loader_code)
-
-    def _within_reach(self, entries: list[Entry]) -> list[Entry]:
-        """Leave out the files of a large package that nothing could cure and that no import names."""
-        unit, suppliers = self._unit, self._world.suppliers
-        hopeless = [entry for entry in entries if entry.missing and not any(map(suppliers, entry.missing))]
-        if len(unit.sources) <= MEDIUM or not hopeless or len(hopeless) > _MOST_SEARCHED:
-            return entries
-        return [entry for entry in entries if entry not in hopeless or unit.may_import(entry.stem)]
 
     def _import(self, name: str, ordinary: bool) -> Raised | None:
         self._guide.forced.update(name.rsplit(".", count)[0] for count in range(name.count(".") + 1))
@@ -95,12 +85,16 @@ class Examination:
         for number, opening in enumerate(self._tracer.openings):
             if entry := self._own_entry(opening):
                 if entry not in seen or entry.faults:
-                    entry.faults, entry.load, entry.process = opening.faults, opening.load, self.process
+                    entry.record(self.process, opening.load, opening.faults)
                 seen.add(entry)
                 entry.opened |= number < by_import and bool(opening.opener or self.failures)
                 entry.is_entry_point |= bool(opening.opener)
         for entry in self._unit.entries:
-            if entry not in seen and entry.load and (entry in self._pending or self._meets_other_copy(entry)):
+            if (
+                entry not in seen
+                and entry.brings is not None
+                and (entry in self._pending or self._meets_other_copy(entry))
+            ):
                 self._census.attempt(entry, self.process, self._tracer.opener.flags if entry.module else RTLD_NOW)
             blocked = bool(entry.module) and any(f"{entry.module}.".startswith(f"{name}.") for name in self._blocked)
             entry.blocked = blocked
@@ -124,8 +118,8 @@ class Examination:
 
     def _meets_other_copy(self, entry: Entry) -> bool:
         names = self.process.names
-        return entry.load is not None and any(
-            names[name].library is not entry.load.names[name].library for name in entry.load.names.keys() & names.keys()
+        return any(
+            name in names and names[name].library.fingerprint != own for name, own in (entry.brings or {}).items()
         )
 
     def _allow_for_unseen_code(self, entry: Entry) -> None:
@@ -186,22 +180,3 @@ class Examination:
         # A compiled module's own imports cannot be read.
         earlier = (self._census.entries.get(opening.path or "") for opening in tracer.openings if not opening.faults)
         return any(other and other.module and other.distribution is entry.distribution for other in earlier)
-
-
-def wanted_framework(unit: Unit, world: World) -> str | None:
-    """The installed framework whose libraries or symbols the package's files still lack."""
-    for name, framework in FRAMEWORKS.items():
-        host = world.units.get(name)
-        if host is None or host.spec is None or host is unit:
-            continue
-        required = unit.distribution is not None and host.distribution in world.catalogue.dependencies(
-            unit.distribution
-        )
-        for entry in unit.entries:
-            symbols = entry.faults[0].symbols if entry.faults else ()
-            if any(framework.symbols.match(symbol) for symbol, _ in symbols) or any(
-                framework.libraries.match(soname) or (required and host in world.suppliers(soname))
-                for soname in entry.missing
-            ):
-                return name
-    return None

@@ -1,5 +1,6 @@
 """Which file an import name leads to, by the rules of CPython's path finder."""
 
+import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -79,3 +80,9 @@ class Finder:
             dangling = [name for name in links if not self._installation.root.kind(f"{folder}/{name}")]
             self._names[folder] = set(files).difference(dangling), set(directories)
         return self._names[folder]
+
+
+def is_standard(name: str) -> bool:
+    """Whether a Linux CPython can be taken to have a module, perhaps built in."""
+    top = name.partition(".")[0]
+    return top in sys.stdlib_module_names and top not in ("nt", "msvcrt", "winreg", "winsound", "_winapi", "_scproxy")

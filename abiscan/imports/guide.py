@@ -3,11 +3,13 @@
 from abiscan.data.packages import FRAMEWORKS
 from abiscan.imports.entry import Entry
 from abiscan.imports.finder import Spec
-from abiscan.imports.units import MEDIUM, Unit
+from abiscan.imports.units import MEDIUM, SMALL, Unit
 from abiscan.imports.values import Opening
 from abiscan.imports.world import World
 from abiscan.loader.objects import Cause, Fault, Load
 from abiscan.loader.process import RTLD_GLOBAL, Process
+
+_MOST_SEARCHED = 6
 
 
 class UnitGuide:
@@ -21,9 +23,11 @@ class UnitGuide:
         self._world, self._census, self._unit, self._process = world, world.census, unit, process
         self.pending = {entry: self._wants(entry) for entry in pending}
         self.forced: set[str] = set()
-        self._unseen = set(unit.hot) if len(unit.sources) <= MEDIUM else set()
+        # A package with no extension module may rest wholly on a library that it opens, however deep in its code.
+        is_pure = not any(entry.module for entry in unit.entries)
+        self._unseen = set(unit.hot) if len(unit.sources) <= MEDIUM and is_pure else set()
         self._broken = world.broken_dependencies(unit)
-        self._suppliers = self._find_suppliers()
+        self._review()
 
     def follows(self, spec: Spec, flags: int) -> bool:
         unit, origin = self._world.unit_of(spec.name), spec.origin or ""
@@ -63,11 +67,11 @@ class UnitGuide:
                 continue
             changed = True
         if changed:
-            self._suppliers = self._find_suppliers()
+            self._review()
 
     def _wants(self, entry: Entry) -> set[str]:
         """The sonames that, once loaded, would settle how a file fares."""
-        brought = entry.load.names if entry.load and entry.faults else ()
+        brought = entry.brings or () if entry.faults else ()
         wanted = {
             *entry.missing,
             *self._world.contested.intersection(brought),
@@ -75,10 +79,21 @@ class UnitGuide:
         }
         return {name for name in wanted if name not in self._process.names}
 
-    def _find_suppliers(self) -> set[Unit]:
-        return {unit for name in set().union(*self.pending.values()) for unit in self._world.suppliers(name)} - {
-            self._unit
+    def _review(self) -> None:
+        """Find who may supply what is pending, and let go of files that no import reaches and nobody else can cure."""
+        unit, suppliers = self._unit, self._world.suppliers
+        others = {
+            entry: {each for name in names for each in suppliers(name)} - {unit}
+            for entry, names in self.pending.items()
         }
+        self._suppliers: set[Unit] = set().union(*others.values())
+        stuck = [entry for entry, units in others.items() if entry.missing and not units]
+        if len(unit.sources) > SMALL and len(stuck) <= _MOST_SEARCHED:
+            for entry in stuck:
+                if not unit.may_reach(entry.stem) and not any(
+                    unit.may_reach(name.partition(".")[0]) for name in entry.missing if suppliers(name)
+                ):
+                    del self.pending[entry]
 
     def _is_own(self, unit: Unit) -> bool:
         return unit.distribution is not None and unit.distribution is self._unit.distribution

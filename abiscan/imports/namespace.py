@@ -1,21 +1,18 @@
 """A module being traced, and which of its statements are worth running.
 
-Only two kinds run in their turn: those that import, and the *hot* ones, which mention a way to load a library or a
-name that leads to one. Any other statement runs when a name that it binds is first read.
+Only two kinds run in their turn: those that import, and the hot ones. Any other statement runs when a name that it
+binds is first read.
 """
 
+from functools import cached_property
+
 from abiscan.imports.finder import Spec
+from abiscan.imports.heat import Heat
 from abiscan.imports.source import Source
 from abiscan.imports.values import Scope, Value
 
-_LOADING_WORDS = (
-    "CDLL", "cdll", "PyDLL", "pydll", "dlopen", "setdlopenflags", "getdlopenflags", "load_library", "load_op_library",
-    "find_library",
-)  # fmt: skip
-_IMPORTING_WORDS = ("import", "import_module", "__import__", "sys.path", "addsitedir")
-_IMPORTS = (b"import", b"from")
+_IMPORTING_WORDS = ("import_module", "__import__", "sys.path", "addsitedir")
 _COMPOUND = (b"try", b"if", b"with", b"for")
-_MAX_HOT_WORDS = 2000
 
 
 class Namespace(Scope):
@@ -32,44 +29,36 @@ class Namespace(Scope):
         self.bound_at: dict[str, int] = {}
         self.bound_by: dict[int, set[str]] = {}
         self.star_imports: list[Value] = []
-        self.loaders: set[str] = set()  # its names that lead to a library, and so are hot for importers too
-        self._hot: set[int] = set()
-        self._words: set[str] = set()
         self._importing: set[int] = set()
 
-    def find_hot_statements(self) -> None:
+    @cached_property
+    def heat(self) -> Heat:
+        return Heat(self.source)
+
+    @property
+    def loaders(self) -> set[str]:
+        return self.heat.loaders if self.imported else set()
+
+    def begin(self) -> None:
+        self.imported = True
         source = self.source
-        if source.opens_libraries:
-            for word in _LOADING_WORDS:
-                self.heat(word)
         if source.opens_libraries or self.spec.locations or not self.package:
-            for number in {number for word in _IMPORTING_WORDS for number in source.mentions(word)}:
+            numbers = {number for word in _IMPORTING_WORDS for number in source.mentions(word)}
+            for number in numbers.union(source.with_inner_import()):
                 self._importing.add(number)
                 if source.data.startswith(b"def ", source.starts[number]):
                     self._importing.update(source.mentions(f"{source.defined_name(number)}("))
 
-    def heat(self, word: str) -> None:
-        """Mark the statements that use a word, and those that use any function or class that does."""
-        waiting = [word]
-        while waiting and len(self._words) < _MAX_HOT_WORDS:
-            if (word := waiting.pop()) not in self._words:
-                self._words.add(word)
-                for number in self.source.mentions(word):
-                    self._hot.add(number)
-                    if name := self.source.defined_name(number):
-                        waiting.append(name)
-                        self.loaders.add(name)
-
     def is_hot(self, number: int) -> bool:
-        return number in self._hot
+        return number in self.heat.statements if self.imported else False
 
     def runs_in_turn(self, number: int) -> bool:
         source = self.source
-        if number in self._hot or number in self._importing:
+        if self.is_hot(number) or number in self._importing:
             return source.defined_name(number) is None
-        if source.data.startswith(_IMPORTS, start := source.starts[number]):
+        if source.is_import(number):
             return True
-        if source.data.startswith(_COMPOUND, start):
+        if source.data.startswith(_COMPOUND, source.starts[number]):
             text = source.text(number)
             return b"import " in text or (source.opens_libraries and b"raise " in text)
         return False
@@ -81,7 +70,7 @@ class Namespace(Scope):
 
     def changed_out_of_sight(self, name: str) -> bool:
         """Whether a function that is never followed could have rebound a name."""
-        return not self._hot.issuperset(self.source.declared_global.get(name, ()))
+        return not all(map(self.is_hot, self.source.declared_global.get(name, ())))
 
     def may_bind_unseen(self, name: str) -> bool:
         before = self.source.starts[self.position or 0]

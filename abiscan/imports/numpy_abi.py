@@ -12,7 +12,7 @@ _API_MESSAGE = re.compile(rb"C-API version 0x%x \(NumPy (\d)\.(\d+)\)")
 _API_SLOT_CHECK = re.compile(rb"\x98\x06\0\0\x83\xf8(.)", re.DOTALL)  # call *0x698(%reg); cmp $imm8,%eax
 _LEA = re.compile(rb"(?=[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....))", re.DOTALL)
 _DTYPE_SIZES = {1: 96, 2: 32}
-_PIECE = 1 << 20
+_PIECE = 1 << 18
 
 # The first release with each version of the C API.
 API_RELEASES = {
@@ -50,7 +50,7 @@ def read_build(layout: Layout, installed: tuple[int, int]) -> Build | None:
             if message := _API_MESSAGE.search(data):
                 return Build("C API", generation, (int(message[1]), int(message[2])))
             return Build("C API", generation, _oldest_by_code(layout) if installed < API_RELEASES[0x11] else None)
-        if b"size changed, may indicate binary incompatibility" in data and b"numpy\0" in data:
+        if installed >= (2, 0) and b"size changed, may indicate binary incompatibility" in data and b"numpy\0" in data:
             sizes = (
                 n for n, size in _DTYPE_SIZES.items() if any(_constants_passed_with(layout, bytes([size]), b"dtype\0"))
             )

@@ -10,8 +10,10 @@ from abiscan.imports.target import Target
 from abiscan.loader.library import Library
 from abiscan.loader.objects import Cause, Fault
 
-# Every way to reach NumPy's C interface unwraps a capsule or imports a module.
-_WAYS_IN = frozenset({(b"PyCapsule_GetPointer", None), (b"PyImport_ImportModule", None), (b"PyImport_Import", None)})
+# Every way to reach NumPy's C interface unwraps a capsule or, for Cython's types, imports a module.
+_WAYS_IN = frozenset({(b"PyCapsule_GetPointer", None), (b"PyImport_ImportModule", None)})
+_LAST_OF_NUMPY_1 = (1, 25)  # the last C API of that generation, which serves every build for it
+_LARGE_BYTES = 16 << 20
 
 
 class NumpyCheck:
@@ -37,8 +39,8 @@ class NumpyCheck:
         ):
             for number, library in enumerate(self._own_libraries(entry)):
                 if library not in builds:
-                    uses_python = not _WAYS_IN.isdisjoint(library.elf.required)
-                    builds[library] = read_build(library.elf.layout, installed) if uses_python else None
+                    is_worth_reading = self._is_worth_reading(library, entry.distribution, installed)
+                    builds[library] = read_build(library.elf.layout, installed) if is_worth_reading else None
                 build = builds[library]
                 if build is None:
                     continue
@@ -49,6 +51,15 @@ class NumpyCheck:
                     build.flavour == "C API" or build.generation == 2 <= installed[0]
                 ):
                     return  # one wheel is built against one NumPy
+
+    def _is_worth_reading(self, library: Library, distribution: Distribution, installed: tuple[int, int]) -> bool:
+        if _WAYS_IN.isdisjoint(library.elf.required):
+            return False
+        if library.elf.layout.blob.size < _LARGE_BYTES:
+            return True
+        # Searching a large file is slow. Under a late NumPy 1, only a rare build refuses, and its metadata says so.
+        late_1 = _LAST_OF_NUMPY_1 <= installed < (2, 0)
+        return distribution.mentions("numpy>=2" if late_1 else "numpy")
 
     def _own_libraries(self, entry: Entry) -> list[Library]:
         """The module, and then those of its libraries that lie in its package, where the check may be."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from abiscan.environment.catalogue import Catalogue
 from abiscan.imports.entry import Entry
 from abiscan.loader.binding import Binder
 from abiscan.loader.library import Library
@@ -15,26 +16,41 @@ class Contest(NamedTuple):
     rivals: list[Entry]  # they bring this copy
 
 
-def find_contests(entries: Iterable[Entry], binder: Binder) -> list[Contest]:
-    copies: dict[str, dict[Library, list[Entry]]] = {}
+def find_contests(entries: Iterable[Entry], binder: Binder, catalogue: Catalogue) -> list[Contest]:
+    copies: dict[str, dict[int, list[Entry]]] = {}
     for entry in entries:
-        for name, loaded in entry.load.names.items() if entry.load else ():
-            if "/" not in name:
-                copies.setdefault(name, {}).setdefault(loaded.library, []).append(entry)
+        for name, fingerprint in (entry.brings or {}).items():
+            copies.setdefault(name, {}).setdefault(fingerprint, []).append(entry)
     contests = []
     for soname, bringers in copies.items():
-        for copy, rivals in bringers.items() if len(bringers) > 1 else ():
-            verdicts: dict[Library, bool] = {}
-            victims = [
-                entry
-                for own, users in bringers.items()
-                if own is not copy
-                for entry in users
-                if entry.load and any(_falls_short(copy, user, soname, binder, verdicts) for user in entry.load.scope)
-            ]
+        for rivals in bringers.values() if len(bringers) > 1 else ():
+            if not (load := rivals[0].load) or soname not in load.names:
+                continue
+            copy, others = (
+                load.names[soname].library,
+                [e for users in bringers.values() if users is not rivals for e in users],
+            )
+            if not any(rival.module for rival in rivals):
+                # A plain library is loaded only by its own package's code, so only those who import that can meet it.
+                owners = {rival.distribution for rival in rivals}
+                others = [e for e in others if owners & {e.distribution, *catalogue.dependencies(e.distribution)}]
+            victims = _victims(soname, copy, others, binder)
             if victims:
                 contests.append(Contest(soname, victims, rivals))
     return contests
+
+
+def _victims(soname: str, copy: Library, entries: list[Entry], binder: Binder) -> list[Entry]:
+    by_user, by_libraries, victims = dict[Library, bool](), dict[object, bool](), []
+    for entry in entries:
+        # Modules that reach it only through the same libraries fare the same.
+        key = entry if soname in entry.links else frozenset((entry.brings or {}).values())
+        if key not in by_libraries:
+            scope = entry.load.scope if entry.load else ()
+            by_libraries[key] = any(_falls_short(copy, user, soname, binder, by_user) for user in scope)
+        if by_libraries[key]:
+            victims.append(entry)
+    return victims
 
 
 def _falls_short(copy: Library, user: Loaded, soname: str, binder: Binder, verdicts: dict[Library, bool]) -> bool:

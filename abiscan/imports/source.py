@@ -12,6 +12,7 @@ from functools import cached_property
 
 MAX_STATEMENT_BYTES = 64 << 10
 _START_OR_STRING = re.compile(rb"\n(?![\s#)\]}]|(?:else|elif|except|finally)\b)|\"\"\"|'''")
+_INNER_IMPORT = re.compile(rb"  (?:import|from [\w.]+ import) ")
 _DEFINITION = re.compile(rb"(?:async +)?(?:def|class) +(\w+)|@")
 _AFTER_BINDING = re.compile(
     rb"\s*(?:[-+|]?=(?!=)|[:,\[]|\)\s*=(?!=)|\.\w+\s*=(?!=)|\.(?:append|extend|insert|update|add|remove|pop)\b|in\b)"
@@ -67,6 +68,9 @@ class Source:
     def text(self, number: int) -> bytes:
         return self.data[self.starts[number] : self.starts[number + 1]]
 
+    def is_import(self, number: int) -> bool:
+        return self.data.startswith((b"import ", b"from "), self.starts[number])
+
     def defined_name(self, number: int) -> str | None:
         """The function or class that a statement defines. Empty for a decorator, None for anything else."""
         match = _DEFINITION.match(self.data, self.starts[number])
@@ -94,6 +98,9 @@ class Source:
     def mentions(self, word: str) -> set[int]:
         """The statements that use a word."""
         return {number for number, _ in self._uses(word.encode("utf-8", "replace"))}
+
+    def with_inner_import(self) -> set[int]:
+        return {bisect_right(self.starts, match.start()) - 1 for match in _INNER_IMPORT.finditer(self.data)}
 
     def _uses(self, word: bytes) -> Iterator[tuple[int, int]]:
         """Each whole-word use: the number of its statement, and its place in the file."""

@@ -3,13 +3,12 @@
 import fnmatch
 import posixpath
 import re
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from abiscan.environment.installation import Installation
-from abiscan.imports.finder import Finder, Spec
+from abiscan.imports.finder import Finder, Spec, is_standard
 from abiscan.imports.operations import as_text
 from abiscan.imports.values import MAX_ITEMS, UNKNOWN, Instance, Native, Value, is_instance, truth
 from abiscan.loader.linker import Linker
@@ -231,9 +230,3 @@ class StandardLibrary:
         if not isinstance(folder, str):
             return UNKNOWN
         return plain_object(find_spec=Native(lambda name: spec_object(self._finder.find_in(name, [folder]))))
-
-
-def is_standard(name: str) -> bool:
-    """Whether a Linux CPython can be taken to have a module, perhaps built in."""
-    top = name.partition(".")[0]
-    return top in sys.stdlib_module_names and top not in ("nt", "msvcrt", "winreg", "winsound", "_winapi", "_scproxy")

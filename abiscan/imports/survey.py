@@ -5,17 +5,20 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from abiscan.data.packages import MAIN_FEATURES
 from abiscan.environment.distribution import Distribution
 from abiscan.imports.entry import Entry
-from abiscan.imports.examination import Examination, wanted_framework
 from abiscan.imports.startup import run_startup
 from abiscan.imports.target import Target
 from abiscan.imports.units import Unit
-from abiscan.imports.values import Opening
 from abiscan.imports.world import World
 from abiscan.loader.objects import Cause, Fault
+
+if TYPE_CHECKING:
+    from abiscan.imports.examination import Examination
+    from abiscan.imports.values import Opening
 
 _FAMILY = re.compile(rb"_Z[A-Z]*\d+[A-Za-z]\w|[A-Za-z]{2,}_")  # the start of a namespace, or a C prefix
 _RECURSION_LIMIT = 4000  # imports nest some eighty deep, and each takes a dozen frames
@@ -64,7 +67,12 @@ class Survey:
 
     def import_after(self, first: str, entry: Entry) -> Sequence[Fault]:
         """How a module would fare in a process that has already imported another."""
-        return Examination(self.target, self.world, self.world.unit(entry.unit), first, only=entry).outcome_of(entry)
+        return self._trace(self.world.unit(entry.unit), first, only=entry).outcome_of(entry)
+
+    def _trace(self, unit: Unit, after: str | None = None, only: Entry | None = None) -> "Examination":
+        from abiscan.imports.examination import Examination  # a small, sound environment never needs the tracer
+
+        return Examination(self.target, self.world, unit, after, only)
 
     def _is_selected(self, unit: Unit) -> bool:
         selected, origin = self.target.installation.selected, unit.spec and unit.spec.origin
@@ -79,15 +87,15 @@ class Survey:
                 self._examine(supplier)
         self._seen_broken[unit] = broken = world.broken_dependencies(unit)
         troubled = any(entry.faults or entry.path in world.threats for entry in unit.entries)
-        if not unit.name or not (troubled or broken or unit.hot):
+        if not unit.name or not (troubled or broken or unit.may_open_at_import):
             return
-        examination = Examination(self.target, world, unit)
+        examination = self._trace(unit)
         examination.conclude()
-        framework = wanted_framework(unit, world)
+        framework = world.wanted_framework(unit)
         if framework and not examination.has_imported(framework):
             self._examine(world.unit(framework))
             failing = [entry for entry in unit.entries if entry.faults]
-            examination = Examination(self.target, world, unit, after=framework)
+            examination = self._trace(unit, after=framework)
             examination.conclude()
             for entry in failing:
                 entry.framework = framework
@@ -98,7 +106,7 @@ class Survey:
             world.active.add(unit)
         self._find_entry_points(unit, examination)
 
-    def _find_entry_points(self, unit: Unit, examination: Examination) -> None:
+    def _find_entry_points(self, unit: Unit, examination: "Examination") -> None:
         """Decide which files that the trace did not reach are opened later, and which are no modules at all."""
         unreached = [
             entry
@@ -134,7 +142,7 @@ class Survey:
             for loaded in (entry.load.scope if entry.load else ())
         )
 
-    def _blame(self, unit: Unit, name: str, cause: Opening) -> None:
+    def _blame(self, unit: Unit, name: str, cause: "Opening") -> None:
         """Mark the file that breaks an ordinary import, or stand in for one."""
         catalogue = self.world.catalogue
         entry = self.census.entries.get(catalogue.tidy(cause.path)) if cause.path else None
@@ -148,7 +156,8 @@ class Survey:
         if owner is not unit.distribution and any(other.distribution is owner for other in self.world.broken):
             return  # its own examination tells that story
         stand_in = Entry(cause.opener, None, unit.name, owner)
-        stand_in.faults, stand_in.load, stand_in.breaks = cause.faults, cause.load, name
+        stand_in.record(self.target.process, cause.load, cause.faults)
+        stand_in.breaks = name
         stand_in.is_entry_point = stand_in.opened = True
-        stand_in.process, stand_in.is_stand_in = self.target.process, True
+        stand_in.is_stand_in = True
         self.entries.append(stand_in)

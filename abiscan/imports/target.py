@@ -1,14 +1,19 @@
 """An environment with its loader, module finder and sources: what every trace of it shares."""
 
+from functools import cached_property
+from typing import TYPE_CHECKING
+
 from abiscan.environment.installation import Installation
 from abiscan.environment.interpreter import BrokenInterpreter
 from abiscan.environment.wheel_tags import Platform
-from abiscan.imports.finder import Finder, Spec
+from abiscan.imports.finder import Finder, Spec, is_standard
 from abiscan.imports.source import Source
-from abiscan.imports.standard import StandardLibrary, is_standard
 from abiscan.loader.linker import Linker, StartError
 from abiscan.loader.process import Process
 from abiscan.model import Skipped
+
+if TYPE_CHECKING:
+    from abiscan.imports.standard import StandardLibrary
 
 
 class Target:
@@ -24,9 +29,14 @@ class Target:
         self.finder = Finder(
             installation, interpreter.extension_suffixes(self.root, linker.machine.triplet, linker.libc.musl)
         )
-        self.standard = StandardLibrary(installation, linker, self.finder)
         self.skipped: list[Skipped] = []
         self._sources: dict[str, Source] = {}
+
+    @cached_property
+    def standard(self) -> "StandardLibrary":
+        from abiscan.imports.standard import StandardLibrary
+
+        return StandardLibrary(self.installation, self.linker, self.finder)
 
     def source(self, path: str) -> Source:
         if path not in self._sources:

@@ -34,7 +34,7 @@ from abiscan.loader.objects import Fault, Load
 from abiscan.loader.process import Process
 
 STEPS_PER_STATEMENT = 20_000
-STEPS_PER_TRACE = 1_000_000
+STEPS_PER_TRACE = 100_000  # after these, only plain imports are followed
 _ALWAYS_BOUND = {*dir(builtins), "__builtins__", "__cached__", "__annotations__"}
 _OPENER_OWNERS = {".".join(name.split(".")[:2]) for name in OPENERS}
 
@@ -169,7 +169,13 @@ class Tracer(Interpreter):
 
     def _resolve(self, value: Value) -> Value:
         self.step()
-        return self.attribute(value.module, value.name) if isinstance(value, Deferred) else value
+        if not isinstance(value, Deferred):
+            return value
+        module, value.module = value.module, UNKNOWN  # names can be imported in a circle
+        try:
+            return self.attribute(module, value.name)
+        finally:
+            value.module = module
 
     def _settle(self, module: Namespace, name: str) -> None:
         """Run the statements that a global's value depends on."""
@@ -261,10 +267,8 @@ class Tracer(Interpreter):
             else:
                 self.bind(scope, local, Deferred(module, alias.name))
                 if isinstance(module, Namespace) and alias.name in module.loaders:
-                    importer.heat(local)
-                    importer.loaders.add(local)
-                elif alias.asname and importer.position is not None and importer.is_hot(importer.position):
-                    importer.heat(local)
+                    importer.heat.add(local)
+                    importer.heat.loaders.add(local)
 
     def _is_submodule(self, package: Namespace, name: str, scope: Scope) -> bool:
         if self._find(name) or self._guide.faults_of_absent(name):
@@ -280,9 +284,9 @@ class Tracer(Interpreter):
     def _inherit_heat(self, importer: Namespace, module: Value, prefix: str) -> None:
         if isinstance(module, Namespace) and module is not importer:
             for name in list(module.loaders):
-                importer.heat(prefix + name)
+                importer.heat.add(prefix + name)
                 if not prefix:
-                    importer.loaders.add(name)
+                    importer.heat.loaders.add(name)
 
     def _import_by_call(self, name: Value, package: Value = None) -> Value:
         if not isinstance(name, str) or not isinstance(package or "", str):
@@ -363,8 +367,7 @@ class Tracer(Interpreter):
         return load
 
     def _run_module(self, module: Namespace) -> None:
-        module.imported = True
-        module.find_hot_statements()
+        module.begin()
         self._running.append((module, len(self.openings)))
         doubtful = bool(self.doubt)
         self._doubtful_imports += doubtful
@@ -378,7 +381,7 @@ class Tracer(Interpreter):
 
     def _run_statement(self, module: Namespace, number: int, on_demand: bool = False) -> None:
         module.ran.add(number)
-        tree = module.source.tree(number) if self._reserve > 0 else None
+        tree = module.source.tree(number) if self._reserve > 0 or module.source.is_import(number) else None
         outer, steps, openings, guesses = module.position, self.steps, len(self.openings), self.opener.guesses
         module.position, self.steps = number, STEPS_PER_STATEMENT
         # A value that a hot statement waits for is worked out as thoroughly as that statement.
@@ -402,9 +405,9 @@ class Tracer(Interpreter):
         for name in module.bound_by.pop(number, ()):
             value = module.variables.get(name)
             if isinstance(value, Handle):
-                module.loaders.add(name)
+                module.heat.loaders.add(name)
             if isinstance(value, Handle) or (asked and not isinstance(value, Deferred | Namespace | Unknown)):
-                module.heat(name)
+                module.heat.add(name)
 
 
 def _absolute(name: str, level: int, package: str) -> str | None:

@@ -7,12 +7,15 @@ from functools import cached_property
 from abiscan.environment.distribution import Distribution
 from abiscan.imports.entry import Entry
 from abiscan.imports.finder import Spec
+from abiscan.imports.heat import Heat
 from abiscan.imports.source import opens_libraries
 from abiscan.imports.target import Target
 
 # Reading every source file would take longer than the rest of the scan. In a package of more than SMALL files, and
 # with no failing binary, only the files whose names suggest it are searched for ctypes and cffi.
 SMALL, MEDIUM = 30, 150
+_LONGEST_TRAIL, _WIDEST_TRAIL = 5, 3
+_MANY_LIBRARIES = 40
 _LOADER_NAME = re.compile(
     r"lib|ffi|dll|load(?!er_)|native|binding|ctypes|wrapper|c_?api|^_?(base|core|api|ext\w*|\w*init\w*)\.py"
 )
@@ -27,6 +30,7 @@ class Unit:
     def __init__(self, target: Target, name: str, spec: Spec | None) -> None:
         self._target, self.name, self.spec = target, name, spec
         self.entries: list[Entry] = []
+        self._reachable: dict[str, bool] = {}
 
     @cached_property
     def distribution(self) -> Distribution | None:
@@ -71,6 +75,36 @@ class Unit:
         return {path for path in self.likely if self._target.source(path).opens_libraries}
 
     @cached_property
+    def may_open_at_import(self) -> bool:
+        """False where only functions open libraries, and no statement outside a function leads to one of those."""
+        waiting = [(path, set[str]()) for path in self.hot]
+        named: set[tuple[str, str]] = set()
+        for path, words in waiting:
+            heat = Heat(self._target.source(path))
+            for word in words:
+                heat.add(word)
+            if heat.acts_at_top_level():
+                return True
+            folder, name = path.split("/")[-2:]
+            module = (folder if name == "__init__.py" else name[:-3]).encode("utf-8", "replace")
+            for other in self.likely if heat.loaders else ():
+                if other != path and (path, other) not in named and module in self._target.source(other).data:
+                    named.add((path, other))
+                    waiting.append((other, heat.loaders))
+            if len(waiting) > SMALL:
+                return True
+        # Its callers may be among the files that were not read.
+        return bool(self.hot) and len(self.sources) > SMALL and not any(entry.module for entry in self.entries)
+
+    def may_open(self, libraries: int) -> bool:
+        """A wheel of bare libraries, like NVIDIA's, opens none of them. Nor does Python open Qt's many plugins."""
+        if self.spec is None or not self.spec.locations:
+            return False
+        if libraries > _MANY_LIBRARIES:
+            return self.loader_code
+        return any(name != "__init__.py" for _, name, _ in self.sources) or any(map(bytes.strip, self._all_text()))
+
+    @cached_property
     def loader_code(self) -> bool:
         """Whether any of its source loads a library. Reads it all, so this is for packages with a failing file."""
         return bool(self.hot) or any(map(opens_libraries, self._all_text()))
@@ -83,16 +117,28 @@ class Unit:
                 break
         return found
 
-    def may_import(self, stem: str) -> bool:
-        """False if only functions name it, and none of those is in a file whose functions an import may call."""
-        word = stem.encode("utf-8", "replace")
-        for folder, name, _ in self.sources:
-            source = self._target.source(f"{folder}/{name}")
-            if word in source.data and (
-                name == "__init__.py" or any(source.defined_name(number) is None for number in source.mentions(stem))
+    def may_reach(self, stem: str) -> bool:
+        """Works back from a file through the modules that name it outside a function. False if the trail ends."""
+        if stem not in self._reachable:
+            words, seen = {stem}, {stem}
+            for _ in range(_LONGEST_TRAIL):
+                words = {module for word in words for module in self._naming(word)} - seen
+                seen |= words
+                if not words or len(words) > _WIDEST_TRAIL or self.name.rpartition(".")[2] in words:
+                    break
+            self._reachable[stem] = bool(words)
+        return self._reachable[stem]
+
+    def _naming(self, word: str) -> Iterator[str]:
+        encoded = word.encode("utf-8", "replace")
+        for folder, name, depth in self.sources:
+            source, is_package = self._target.source(f"{folder}/{name}"), name == "__init__.py"
+            if encoded in source.data and (
+                (is_package and not depth)
+                or (source.opens_libraries and source.mentions(word))
+                or any(source.defined_name(number) is None for number in source.mentions(word))
             ):
-                return True
-        return False
+                yield folder.rpartition("/")[2] if is_package else name[:-3]
 
     def _all_text(self) -> Iterator[bytes]:
         return (self._target.source(f"{folder}/{name}").data for folder, name, _ in self.sources)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 
-from abiscan.data.packages import OPTIONAL_STANDARD_MODULES
+from abiscan.data.packages import FRAMEWORKS, OPTIONAL_STANDARD_MODULES
 from abiscan.imports.census import Census
 from abiscan.imports.rivals import find_contests
 from abiscan.imports.target import Target
@@ -14,23 +14,30 @@ class World:
     def __init__(self, target: Target, examine: Callable[[Unit], None]) -> None:
         self._target, self._examine = target, examine
         self.catalogue = target.installation.catalogue
-        self.census = Census(target)
         self.units: dict[str, Unit] = {}
-        for name in installed_units(target):
-            self.unit(name)
+        self.census = Census(target, meanwhile=self._find_units)
+        self.census.add_libraries(lambda name, files: self.unit(name).may_open(len(files)))
         for entry in self.census.entries.values():
             self.unit(entry.unit).entries.append(entry)
         self.contests = find_contests(
-            (e for e in self.census.entries.values() if e.is_entry_point or not e.module), target.linker.binder
+            (e for e in self.census.entries.values() if e.is_entry_point or not e.module),
+            target.linker.binder,
+            self.catalogue,
         )
         self.contested = {contest.soname for contest in self.contests}
         self.threats: dict[str, set[str]] = {}  # by path, the sonames whose other copies would break a file
         for contest in self.contests:
             for victim in contest.victims:
                 self.threats.setdefault(victim.path, set()).add(contest.soname)
-        self._alone = [(entry.unit, entry.load.names) for entry in self.census.entries.values() if entry.load]
+        self._alone = [(entry.unit, entry.brings or ()) for entry in self.census.entries.values()]
         self.broken: set[Unit] = set()  # its own ordinary import fails
         self.active: set[Unit] = set()  # its import opens a library or changes the dlopen flags
+
+    def _find_units(self) -> None:
+        selected = self._target.installation.selected
+        for name in installed_units(self._target):
+            if (spec := self.unit(name).spec) and spec.origin and selected(spec.origin):
+                _ = self.unit(name).hot
 
     def unit(self, name: str) -> Unit:
         if name not in self.units:
@@ -74,3 +81,21 @@ class World:
 
     def _is_essential(self, unit: Unit) -> bool:
         return unit.distribution is self.catalogue.python and not OPTIONAL_STANDARD_MODULES.match(unit.name)
+
+    def wanted_framework(self, unit: Unit) -> str | None:
+        """The installed framework whose libraries or symbols the package's files still lack."""
+        for name, framework in FRAMEWORKS.items():
+            host = self.units.get(name)
+            if host is None or host.spec is None or host is unit:
+                continue
+            required = unit.distribution is not None and host.distribution in self.catalogue.dependencies(
+                unit.distribution
+            )
+            for entry in unit.entries:
+                symbols = entry.faults[0].symbols if entry.faults else ()
+                if any(framework.symbols.match(symbol) for symbol, _ in symbols) or any(
+                    framework.libraries.match(soname) or (required and host in self.suppliers(soname))
+                    for soname in entry.missing
+                ):
+                    return name
+        return None

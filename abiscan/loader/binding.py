@@ -1,6 +1,8 @@
 """Which definition satisfies which reference, and what stays unresolved."""
 
 from collections.abc import Iterable, Sequence, Set
+from itertools import islice
+from operator import attrgetter
 
 from abiscan.data.driver import driver_symbols
 from abiscan.data.machines import Machine
@@ -13,6 +15,7 @@ from abiscan.loader.libc import Libc
 from abiscan.loader.library import Library
 from abiscan.loader.objects import Cause, Fault, Loaded
 
+_EXPORTS = attrgetter("elf.symbols.count")
 _BINDINGS = (sym.STB_GLOBAL, sym.STB_WEAK, sym.STB_GNU_UNIQUE)
 _TYPES = (sym.STT_NOTYPE, sym.STT_OBJECT, sym.STT_FUNC, sym.STT_COMMON, sym.STT_TLS)
 _CHECK_MATCH = (
@@ -75,29 +78,53 @@ class Binder:
                 return loaded
         return None
 
-    def unresolved(self, library: Library, scope: dict[Library, Loaded]) -> Set[Reference]:
+    def unresolved(self, user: Loaded, scope: dict[Library, Loaded]) -> Set[Reference]:
         """The strong references that nothing in scope defines. Which object defines the rest does not matter here."""
+        library = user.library
         if library.suppliers is not None and library.suppliers <= scope.keys():
             return frozenset()
         remaining, suppliers = library.elf.required, set()
-        for other in scope:
-            if other.offered and not remaining.isdisjoint(other.offered):
+        # A miss costs as much as a hit, so ask its own dependencies first, and the largest of them before the rest.
+        direct = sorted([each.library for each in user.dependencies.values() if each], key=_EXPORTS, reverse=True)
+        for other in (*islice(scope, 2), *direct):  # the executable and its libpython answer most
+            if not remaining.isdisjoint(other.offered):
                 remaining -= other.offered
                 suppliers.add(other)
-        for other in scope:
-            if not remaining:
-                break
-            if other is not library and (found := self.supplied(other, remaining)):
-                remaining -= found
-                suppliers.add(other)
+        if remaining:
+            remaining = self._ask(dict.fromkeys([*direct, *scope]), remaining, suppliers)
         if not remaining:
             library.suppliers = suppliers
         return remaining
 
+    def _ask(
+        self, libraries: Iterable[Library], remaining: frozenset[Reference], suppliers: set[Library]
+    ) -> frozenset[Reference]:
+        versions = {version for _, version in remaining}
+        for library in libraries if versions != {None} else ():
+            defined = library.elf.versions.defined
+            # A versioned reference nearly always goes to the library that defines its version.
+            if defined and not defined.isdisjoint(versions):
+                named = [each for each in remaining if each[1] in defined]
+                remaining = self._take(library, named, remaining, suppliers)
+        for library in libraries:
+            if not remaining:
+                break
+            remaining = self._take(library, remaining, remaining, suppliers)
+        return remaining
+
+    def _take(
+        self, library: Library, asked: Iterable[Reference], remaining: frozenset[Reference], suppliers: set[Library]
+    ) -> frozenset[Reference]:
+        found = library.offered.intersection(asked)
+        found |= self.supplied(library, [each for each in asked if each not in found] if found else asked)
+        if found:
+            suppliers.add(library)
+        return remaining - found if found else remaining
+
     def check(self, user: Loaded, scope: dict[Library, Loaded], assumed: Sequence[str], lazy: bool) -> Fault | None:
         """What relocating one object would stop at. `scope` is in lookup order."""
         elf = user.library.elf
-        missing = self.unresolved(user.library, scope)
+        missing = self.unresolved(user, scope)
         if missing and assumed:
             excuses = [pattern for pattern in map(driver_symbols, assumed) if pattern]
             missing = {ref for ref in missing if not any(pattern.match(ref[0]) for pattern in excuses)}
@@ -130,6 +157,13 @@ class Binder:
         else:
             message = f"{user.path}: undefined symbol: {name}" + (f", version {version}" if version else "")
         return Fault(Cause.SYMBOL, message, user=user, symbols=used)
+
+    def holds_in_any_order(self, user: Loaded) -> bool:
+        """Whether a passed check stands wherever the object has the same dependencies and suppliers."""
+        providers = [user.dependencies.get(need.library) for need in user.library.elf.versions.needs]
+        return not self._stops_at_named_file and all(
+            each and each.library.elf.symbols.version_indexes is not None for each in providers
+        )
 
     def _has_plain_twin(self, reference: Reference, scope: dict[Library, Loaded]) -> bool:
         """musl answers for `stat64` and its kin with the plain function, which it also offers."""

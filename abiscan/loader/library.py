@@ -20,11 +20,14 @@ BUS_ERROR = "the process is killed by SIGBUS, with no message"
 class Library:
     """One loadable file, with what has been learnt about it. Every simulated process shares it."""
 
-    __slots__ = ("elf", "offered", "suppliers")
+    __slots__ = ("elf", "fingerprint", "offered", "proven_with", "suppliers")
 
     def __init__(self, elf: ElfFile) -> None:
         self.elf = elf
+        strings = elf.dynamic.strings
+        self.fingerprint = hash((elf.layout.blob.size, len(strings), strings[:16384]))  # equal for copies of one build
         self.offered: set[Reference] = set()  # references that it is known to satisfy
+        self.proven_with: list[Library | None] | None = None  # the dependencies with which it passed every check
         self.suppliers: set[Library] | None = None  # libraries that together satisfied all of its own
 
 

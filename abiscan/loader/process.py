@@ -180,25 +180,43 @@ class Process:
 
     def _link(self, load: Load, lazy: bool, at_startup: bool) -> None:
         linker, faults = self.linker, load.faults
-        for user in load.new.values():
-            faults += checks.check_versions(
-                user, linker.libc, lambda name: self.names.get(name) or load.names.get(name)
-            )
-        if faults or not load.new:
+        scope = self.global_scope | {loaded.library: loaded for loaded in load.scope}
+        # Most objects are met again and again with the same dependencies, and need no second look.
+        unproven = {user for user in load.new.values() if not _is_proven(user, scope)}
+        for user in load.new.values() if unproven else ():
+            if user in unproven:
+                faults += checks.check_versions(
+                    user, linker.libc, lambda name: self.names.get(name) or load.names.get(name)
+                )
+        if faults:
             return
         lazy = lazy and (linker.libc.musl or not linker.system.variables.get("LD_BIND_NOW"))
-        scope = self.global_scope | {loaded.library: loaded for loaded in load.scope}
         assumed = self._assumed_global + load.assumed
-        for user in load.new.values() if linker.libc.musl else _relocation_order(load):
-            if user.place.rule == "loader":
-                continue
-            fault = (
-                checks.check_format(user, linker.libc, linker.machine, linker.search.cpu)
-                or linker.binder.check(user, scope, assumed, lazy)
-                or (None if at_startup else linker.static_tls.allocate(user, scope, load, self._static_tls))
-            )
+        due = unproven.union(filter(linker.static_tls.may_need_room, load.new.values()))
+        for user in due if len(due) < 2 else load.new.values() if linker.libc.musl else _relocation_order(load):
+            fault = None
+            if user in unproven and user.place.rule != "loader":
+                fault = checks.check_format(user, linker.libc, linker.machine, linker.search.cpu)
+                fault = fault or linker.binder.check(user, scope, assumed, lazy)
+                if not fault and linker.binder.holds_in_any_order(user):
+                    user.library.proven_with = _dependencies(user)
+            if user in due and not (fault or at_startup):
+                fault = linker.static_tls.allocate(user, scope, load, self._static_tls)
             if fault:
                 faults.append(fault)
+
+
+def _dependencies(user: Loaded) -> list[Library | None]:
+    return [each.library if each else None for each in user.dependencies.values()]
+
+
+def _is_proven(user: Loaded, scope: dict[Library, Loaded]) -> bool:
+    library = user.library
+    return (
+        library.suppliers is not None
+        and library.proven_with == _dependencies(user)
+        and library.suppliers <= scope.keys()
+    )
 
 
 def _relocation_order(load: Load) -> Iterator[Loaded]:

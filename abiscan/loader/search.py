@@ -1,7 +1,7 @@
 """Where the loader looks for a library, in order."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from abiscan.loader.cpu import Cpu
 from abiscan.loader.libc import Libc
 from abiscan.loader.library import ABSENT, Effect, Library, Refusal, Shelf
 from abiscan.loader.objects import Attempt, Loaded, Place
-from abiscan.roots.base import Kind, System
+from abiscan.roots.base import System
 
 _TOKEN = re.compile(r"\$(?:(ORIGIN|LIB|PLATFORM)\b|\{(ORIGIN|LIB|PLATFORM)\})", re.ASCII)
 _MUSL_ORIGIN = re.compile(r"\$ORIGIN|\$\{ORIGIN\}")
@@ -71,7 +71,7 @@ class Search:
                 attempts.append(Attempt(place, path, result))
                 if result.effect in _FINAL:
                     return attempts
-                if result.effect is Effect.ENDS_LIST or self._is_relative_file(place, result):
+                if result.effect is Effect.ENDS_LIST or (place.entry[:1] not in "/$" and self._is_file(place, result)):
                     break
         return attempts
 
@@ -81,7 +81,7 @@ class Search:
         values = {"ORIGIN": lambda: origin, "LIB": lambda: self._libc.lib_token, "PLATFORM": self._platform}
         return _TOKEN.sub(lambda match: values[match[1] or match[2]](), text)
 
-    def _candidates(self, name: str, requester: Loaded) -> Iterator[list[tuple[Place, str]]]:
+    def _candidates(self, name: str, requester: Loaded) -> Iterator[Iterable[tuple[Place, str]]]:
         """Paths to try, one list per step of the search."""
         elf = requester.library.elf
         if "/" in name:
@@ -104,17 +104,13 @@ class Search:
         if defaults:
             yield self._paths(self._default, name)
 
-    def _paths(self, places: tuple[Place, ...], name: str) -> list[tuple[Place, str]]:
-        return [(place, f"{folder}/{name}") for place in places for folder in self._with_variants(place.directory)]
+    def _paths(self, places: tuple[Place, ...], name: str) -> Iterator[tuple[Place, str]]:
+        for place in places:
+            for folder in self._variants.get(place.directory) or self._with_variants(place.directory):
+                yield place, f"{folder}/{name}"
 
-    def _is_relative_file(self, place: Place, refusal: Refusal) -> bool:
-        relative = bool(place.entry) and place.entry[0] not in "/$"
-        return (
-            relative
-            and refusal is ABSENT
-            and self._libc.glibc_before(39)
-            and self._system.root.kind(place.directory) is Kind.FILE
-        )
+    def _is_file(self, relative: Place, refusal: Refusal) -> bool:
+        return refusal is ABSENT and self._libc.glibc_before(39) and self._system.root.is_file(relative.directory)
 
     def _split(self, text: str, origin: str, rule: str) -> tuple[tuple[str, str], ...]:
         """Each entry's directory, and the entry as written."""

@@ -26,12 +26,13 @@ class StaticTls:
         self._optional = optional if libc.glibc_from(32) else self._surplus
         self._wants: dict[Library, list[tuple[int, bool]]] = {}
 
+    def may_need_room(self, user: Loaded) -> bool:
+        return not self._types.isdisjoint(user.library.elf.relocation_types)
+
     def allocate(self, user: Loaded, scope: Mapping[Library, Loaded], load: Load, before: Blocks) -> Fault | None:
         """Move into the pool the blocks that an object's relocations ask for."""
         elf = user.library.elf
-        if self._types.isdisjoint(elf.relocation_types):
-            return None
-        for index, optional in self._wanted(user.library):
+        for index, optional in self._wanted(user.library) if self.may_need_room(user) else ():
             defined = not index or elf.symbols.sections[index]
             reference = elf.symbols.references([index])[0]
             owner = user if defined else self._binder.definer(reference, scope.values())

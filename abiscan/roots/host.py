@@ -30,10 +30,8 @@ class HostRoot(Root):
             for entry in entries:
                 if entry.is_symlink():
                     links.append(entry.name)
-                elif entry.is_dir():
-                    directories.append(entry.name)
                 else:
-                    files.append(entry.name)
+                    (directories if entry.is_dir() else files).append(entry.name)
         return found
 
     def stat(self, path: str) -> Stat:
