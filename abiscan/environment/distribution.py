@@ -44,8 +44,8 @@ class Distribution:
         return text[: end.start()] if end else text
 
     def mentions(self, word: str) -> bool:
-        """In its requirements or its description."""
-        return word in self._metadata.lower()
+        """In its description, or a requirement that is not an extra."""
+        return any(word in line and "extra ==" not in line for line in self._metadata.lower().splitlines())
 
     def header(self, name: str) -> list[str]:
         return [value.strip() for value in re.findall(rf"\n{name}:(.*)", "\n" + self.headers)]

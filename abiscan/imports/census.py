@@ -79,6 +79,8 @@ class Census:
             for owner in groups:
                 if owner in kept:
                     add(groups[owner])
+                    for path in owner.shared_objects if owner else ():  # read now what add_libraries will want
+                        target.linker.shelf.get(path)
             meanwhile()
 
         is_worth_it = len(claims) >= _MODULES_WORTH_A_FORK and isinstance(target.root, HostRoot)

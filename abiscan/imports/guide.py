@@ -23,6 +23,7 @@ class UnitGuide:
         self._world, self._census, self._unit, self._process = world, world.census, unit, process
         self.pending = {entry: self._wants(entry) for entry in pending}
         self.forced: set[str] = set()
+        self._reached: set[str] = set()
         # A package with no extension module may rest wholly on a library that it opens, however deep in its code.
         is_pure = not any(entry.module for entry in unit.entries)
         self._unseen = set(unit.hot) if len(unit.sources) <= MEDIUM and is_pure else set()
@@ -32,11 +33,19 @@ class UnitGuide:
     def follows(self, spec: Spec, flags: int) -> bool:
         unit, origin = self._world.unit_of(spec.name), spec.origin or ""
         self._unseen.discard(origin)
+        self._reached.add(origin)
         if spec.is_extension or spec.name in self.forced:
             return spec.name in self.forced or unit is self._unit or self._matters(unit, flags) or bool(unit.hot)
         if unit is self._unit:
             return bool(self.pending or self._broken or self._unseen) or self._may_load(unit, spec)
         return self._matters(unit, flags) or (self._world.loads_libraries(unit) and self._may_load(unit, spec))
+
+    def is_done_with(self, spec: Spec, flags: int) -> bool:
+        unit = self._world.unit_of(spec.name)
+        # Only a large package is worth cutting short, and only if no other file of it has a loader to import.
+        if len(unit.sources) <= MEDIUM or not unit.hot <= self._reached & {spec.origin}:
+            return False
+        return not (self.pending or self._broken if unit is self._unit else self._matters(unit, flags))
 
     def may_read(self, spec: Spec) -> bool:
         unit = self._world.unit_of(spec.name)

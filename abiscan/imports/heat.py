@@ -14,12 +14,15 @@ _MAX_WORDS = 2000
 
 
 class Heat:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, only: str | None = None) -> None:
+        """With `only`, heat spreads from that one word."""
         self._source = source
         self.statements: set[int] = set()
         self.loaders: set[str] = set()  # the file's names that lead to a library, and so are hot for importers too
         self._words: set[str] = set()
-        if source.opens_libraries:
+        if only:
+            self.add(only)
+        elif source.opens_libraries:
             for word in _LOADING_WORDS:
                 self.add(word)
             for alias in _ALIAS.findall(source.data):

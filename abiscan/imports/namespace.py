@@ -52,6 +52,10 @@ class Namespace(Scope):
     def is_hot(self, number: int) -> bool:
         return number in self.heat.statements if self.imported else False
 
+    def has_heat_from(self, number: int) -> bool:
+        """Whether a statement from here on runs and is hot."""
+        return any(each >= number and self.source.defined_name(each) is None for each in self.heat.statements)
+
     def runs_in_turn(self, number: int) -> bool:
         source = self.source
         if self.is_hot(number) or number in self._importing:

@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Iterable
 
+from abiscan.elf.constants import read_only_data
 from abiscan.environment.distribution import Distribution
 from abiscan.imports.entry import Entry
 from abiscan.imports.numpy_abi import Build, installed_numpy, read_build
@@ -13,7 +14,7 @@ from abiscan.loader.objects import Cause, Fault
 # Every way to reach NumPy's C interface unwraps a capsule or, for Cython's types, imports a module.
 _WAYS_IN = frozenset({(b"PyCapsule_GetPointer", None), (b"PyImport_ImportModule", None)})
 _LAST_OF_NUMPY_1 = (1, 25)  # the last C API of that generation, which serves every build for it
-_LARGE_BYTES = 16 << 20
+_LARGE_BYTES = 8 << 20
 
 
 class NumpyCheck:
@@ -47,17 +48,16 @@ class NumpyCheck:
                 if message := _complaint(build, installed):
                     self._report(entry, build, message, is_own_check=number == 0)
                     break
-                if entry.distribution not in self.builds and (
-                    build.flavour == "C API" or build.generation == 2 <= installed[0]
-                ):
-                    return  # one wheel is built against one NumPy
+                if build.checks_itself and entry.distribution not in self.builds:
+                    return  # one wheel is built against one NumPy's headers
 
     def _is_worth_reading(self, library: Library, distribution: Distribution, installed: tuple[int, int]) -> bool:
         if _WAYS_IN.isdisjoint(library.elf.required):
             return False
-        if library.elf.layout.blob.size < _LARGE_BYTES:
+        layout = library.elf.layout
+        if layout.blob.size < _LARGE_BYTES or sum(each.file_size for each in read_only_data(layout)) < _LARGE_BYTES:
             return True
-        # Searching a large file is slow. Under a late NumPy 1, only a rare build refuses, and its metadata says so.
+        # Searching so many constants is slow. Under a late NumPy 1, only a rare build refuses, and its metadata says so.
         late_1 = _LAST_OF_NUMPY_1 <= installed < (2, 0)
         return distribution.mentions("numpy>=2" if late_1 else "numpy")
 

@@ -56,6 +56,9 @@ class StartupGuide:
     def follows(self, spec: Spec, flags: int) -> bool:
         return spec.is_extension or bool(spec.origin and _has_effect(self._target.source(spec.origin).data))
 
+    def is_done_with(self, spec: Spec, flags: int) -> bool:
+        return False
+
     def may_read(self, spec: Spec) -> bool:
         return False
 

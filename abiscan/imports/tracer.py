@@ -44,6 +44,9 @@ class Guide(Protocol):
 
     def follows(self, spec: Spec, flags: int) -> bool: ...
 
+    def is_done_with(self, spec: Spec, flags: int) -> bool:
+        """Whether the imports that remain in a running module can be left out."""
+
     def may_read(self, spec: Spec) -> bool:
         """Whether a module that is not followed is still worth reading for a value."""
 
@@ -374,6 +377,8 @@ class Tracer(Interpreter):
         try:
             for number in range(len(module.source)):
                 if number not in module.ran and module.runs_in_turn(number):
+                    if not module.has_heat_from(number) and self._guide.is_done_with(module.spec, self.opener.flags):
+                        break
                     self._run_statement(module, number)
         finally:
             self._doubtful_imports -= doubtful

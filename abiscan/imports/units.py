@@ -8,13 +8,13 @@ from abiscan.environment.distribution import Distribution
 from abiscan.imports.entry import Entry
 from abiscan.imports.finder import Spec
 from abiscan.imports.heat import Heat
-from abiscan.imports.source import opens_libraries
+from abiscan.imports.source import Source, opens_libraries
 from abiscan.imports.target import Target
 
 # Reading every source file would take longer than the rest of the scan. In a package of more than SMALL files, and
 # with no failing binary, only the files whose names suggest it are searched for ctypes and cffi.
 SMALL, MEDIUM = 30, 150
-_LONGEST_TRAIL, _WIDEST_TRAIL = 5, 3
+_LONGEST_TRAIL = 6
 _MANY_LIBRARIES = 40
 _LOADER_NAME = re.compile(
     r"lib|ffi|dll|load(?!er_)|native|binding|ctypes|wrapper|c_?api|^_?(base|core|api|ext\w*|\w*init\w*)\.py"
@@ -59,15 +59,16 @@ class Unit:
         """The files that are searched even when nothing is wrong."""
         small, deepest = len(self.sources) <= SMALL, 2 if len(self.sources) <= MEDIUM else 1
         namesake = f"{self.name.rpartition('.')[2]}.py"
+
+        def is_likely(folder: str, name: str, depth: int) -> bool:
+            if name == "__init__.py" and depth:
+                name = f"{folder.rpartition('/')[2]}.py"
+            return name == namesake or _LOADER_NAME.search(name) is not None
+
         return {
-            f"{folder}/{name}"
-            for folder, name, depth in self.sources
-            if small
-            or (
-                depth <= deepest
-                and (name == namesake or _LOADER_NAME.search(name))
-                and (name != "__init__.py" or not depth or _LOADER_NAME.search(folder.rpartition("/")[2]))
-            )
+            f"{f}/{name}"
+            for f, name, depth in self.sources
+            if small or (depth <= deepest and is_likely(f, name, depth))
         }
 
     @cached_property
@@ -75,7 +76,7 @@ class Unit:
         return {path for path in self.likely if self._target.source(path).opens_libraries}
 
     @cached_property
-    def may_open_at_import(self) -> bool:
+    def is_seen_to_open(self) -> bool:
         """False where only functions open libraries, and no statement outside a function leads to one of those."""
         waiting = [(path, set[str]()) for path in self.hot]
         named: set[tuple[str, str]] = set()
@@ -93,8 +94,13 @@ class Unit:
                     waiting.append((other, heat.loaders))
             if len(waiting) > SMALL:
                 return True
-        # Its callers may be among the files that were not read.
-        return bool(self.hot) and len(self.sources) > SMALL and not any(entry.module for entry in self.entries)
+        return False
+
+    @property
+    def may_open_at_import(self) -> bool:
+        # A package with no extension module rests on what it opens, and the callers may be among the unread files.
+        is_pure = not any(entry.module for entry in self.entries)
+        return self.is_seen_to_open or (bool(self.hot) and is_pure and len(self.sources) > SMALL)
 
     def may_open(self, libraries: int) -> bool:
         """A wheel of bare libraries, like NVIDIA's, opens none of them. Nor does Python open Qt's many plugins."""
@@ -120,22 +126,26 @@ class Unit:
     def may_reach(self, stem: str) -> bool:
         """Works back from a file through the modules that name it outside a function. False if the trail ends."""
         if stem not in self._reachable:
-            words, seen = {stem}, {stem}
-            for _ in range(_LONGEST_TRAIL):
-                words = {module for word in words for module in self._naming(word)} - seen
-                seen |= words
-                if not words or len(words) > _WIDEST_TRAIL or self.name.rpartition(".")[2] in words:
-                    break
-            self._reachable[stem] = bool(words)
+            self._reachable[stem] = self._follow_trail(stem)
         return self._reachable[stem]
+
+    def _follow_trail(self, stem: str) -> bool:
+        trail, top = [stem], self.name.rpartition(".")[2]
+        for word in trail:
+            for module in self._naming(word):
+                if module not in trail:
+                    trail.append(module)
+                if module == top or len(trail) > _LONGEST_TRAIL:
+                    return True
+        return False
 
     def _naming(self, word: str) -> Iterator[str]:
         encoded = word.encode("utf-8", "replace")
-        for folder, name, depth in self.sources:
+        for folder, name, depth in sorted(self.sources, key=lambda file: file[1] != "__init__.py"):
             source, is_package = self._target.source(f"{folder}/{name}"), name == "__init__.py"
             if encoded in source.data and (
                 (is_package and not depth)
-                or (source.opens_libraries and source.mentions(word))
+                or (source.opens_libraries and Heat(source, only=word).acts_at_top_level())
                 or any(source.defined_name(number) is None for number in source.mentions(word))
             ):
                 yield folder.rpartition("/")[2] if is_package else name[:-3]

@@ -37,7 +37,7 @@ class World:
         selected = self._target.installation.selected
         for name in installed_units(self._target):
             if (spec := self.unit(name).spec) and spec.origin and selected(spec.origin):
-                _ = self.unit(name).hot
+                _ = self.unit(name).is_seen_to_open
 
     def unit(self, name: str) -> Unit:
         if name not in self.units:
