@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -85,3 +86,11 @@ def loads(report, name="pkg._ext"):
 
 def shown(report):
     return [(each.severity, each.code) for each in report.findings if each.severity != "note"]
+
+
+def wheel_of(built, name, folder):
+    path = folder / f"{name}-1.0-py3-none-any.whl"
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as wheel:
+        for file in built.site.glob(f"{name}*/**/*"):
+            wheel.write(file, file.relative_to(built.site))
+    return path

@@ -90,8 +90,8 @@ SOURCES = {
     "python-2": "print 'hello'\nimport ctypes\nexec 'ctypes.CDLL(1)'\n",
     "nested": "import ctypes\nctypes.CDLL(" + "(" * 5000 + ")" * 5001 + "\nctypes.CDLL(" + "1+" * 30000 + "1)\n",
     "doubling": "import ctypes\ndef f(s): return f(s + s) + f([s, s]) + ctypes.CDLL\nf('ab')\n",
-    "formats": "import ctypes\nctypes.CDLL('%999999999s' % 'a' + '{:999999999}'.format(1) + 'a' * 10 ** 10 + str(9 ** 9 ** 9))\n",
-    "loops": "import ctypes\nfor a in range(99):\n for b in range(99):\n  for c in range(99):\n   while 1: ctypes.CDLL\n",
+    "formats": "import ctypes\nctypes.CDLL('%999999999s' % 1, '{:999999999}'.format(1), 'a' * 10**10, 9**9**9)\n",
+    "loops": "import ctypes\nr = range(99)\nwhile 1: [ctypes.CDLL for a in r for b in r for c in r for d in r]\n",
     "binary": "ctypes.CDLL\0\x01" * 1000,
 }
 
@@ -172,7 +172,8 @@ def test_an_interrupt_leaves_no_scratch_files(number, status, tmp_path):
 
 
 def test_a_scan_needs_none_of_the_fragile_standard_modules(make):
-    code = "import sys, abiscan; abiscan.scan(sys.argv[1]); print({'ctypes', 'ssl', 'sqlite3', '_hashlib'} & set(sys.modules))"
+    fragile = "{'ctypes', 'ssl', 'sqlite3', '_hashlib'}"
+    code = f"import sys, abiscan; abiscan.scan(sys.argv[1]); print({fragile} & set(sys.modules))"
     assert (
         subprocess.run([sys.executable, "-c", code, make(*BROKEN).prefix], capture_output=True, text=True).stdout
         == "set()\n"

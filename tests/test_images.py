@@ -9,7 +9,6 @@ import socket
 import subprocess
 import tarfile
 import time
-import zipfile
 
 import pytest
 
@@ -21,7 +20,7 @@ from testdata.parts import ext, lib, text
 from testdata.scenarios import EXT, NEEDS_A, A, alpha, stale_alpha
 from testdata.toolchain import run
 from tests.images import SITE, Layout, make_root
-from tests.support import BROKEN, HEALTHY, IMPORTS_EXT, command, loads, need_tools, shell, shown
+from tests.support import BROKEN, HEALTHY, IMPORTS_EXT, command, loads, need_tools, shell, shown, wheel_of
 
 UNDEFINED, MISSING = [("error", "undefined-symbol")], [("error", "missing-library")]
 
@@ -212,7 +211,8 @@ def test_engines_through_a_stand_in(engine, image, tmp_path):
     image(*BROKEN).export(f"docker-archive:{tmp_path}/docker.tar:app:1")
     env = {"PATH": str(tmp_path)}
     assert f"{engine} is not installed: install" in command(f"{engine}:app:1", env=env).stderr
-    script = f'#!/bin/sh\n[ "$*" = "save app:1" ] && exec {shutil.which("cat")} {tmp_path}/docker.tar\necho no such image >&2; exit 1\n'
+    save = f"exec {shutil.which('cat')} {tmp_path}/docker.tar"
+    script = f'#!/bin/sh\n[ "$*" = "save app:1" ] && {save}\necho no such image >&2; exit 1\n'
     (tmp_path / engine).write_text(script)
     (tmp_path / engine).chmod(0o755)
     assert command(f"{engine}:app:1", env=env).returncode == 1
@@ -235,14 +235,6 @@ def test_apptainer_file(make, host, tmp_path):
     partition = ["--datatype=4", "--parttype=2", "--partfs=1", "--partarch=2"]
     run("apptainer", "sif", "add", *partition, tmp_path / "app.sif", tmp_path / "root.sqsh")
     assert shown(abiscan.scan(tmp_path / "app.sif")) == UNDEFINED
-
-
-def wheel_of(built, name, folder):
-    path = folder / f"{name}-1.0-py3-none-any.whl"
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as wheel:
-        for file in built.site.glob(f"{name}*/**/*"):
-            wheel.write(file, file.relative_to(built.site))
-    return path
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from abiscan.environment.distribution import Distribution
 from abiscan.imports.entry import Entry
 from abiscan.imports.finder import Spec
 from abiscan.imports.heat import Heat
-from abiscan.imports.source import Source, opens_libraries
+from abiscan.imports.source import opens_libraries
 from abiscan.imports.target import Target
 
 # Reading every source file would take longer than the rest of the scan. In a package of more than SMALL files, and
