@@ -1,11 +1,28 @@
 """Find the compiled extensions that will fail to load, why, and the command that cures it."""
 
-from abiscan.api import explain, scan
-from abiscan.errors import ScanError
-from abiscan.model import Environment, Evidence, Finding, Fix, Module, Report, Skipped, Symbol
 from abiscan.version import __version__
+
+# Nothing else is imported yet, not even `typing`: __main__ first has to take the scanned code off sys.path.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from abiscan.api import explain, scan
+    from abiscan.errors import ScanError
+    from abiscan.model import Environment, Evidence, Finding, Fix, Module, Report, Skipped, Symbol
 
 __all__ = [
     "Environment", "Evidence", "Finding", "Fix", "Module", "Report", "ScanError", "Skipped", "Symbol", "__version__",
     "explain", "scan",
 ]  # fmt: skip
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'abiscan' has no attribute {name!r}")
+    from importlib import import_module
+
+    home = {"scan": "api", "explain": "api", "ScanError": "errors"}.get(name, "model")
+    return getattr(import_module(f"abiscan.{home}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,3 +1,34 @@
-from abiscan.cli import main
+"""Starts the command line."""
 
-main()
+import gc
+import os
+import sys
+
+
+def main() -> None:
+    _forget_scanned_folders()
+    gc.disable()
+    try:
+        from abiscan.cli import run
+
+        run()
+    except KeyboardInterrupt:  # before the command line could take it
+        sys.exit(130)
+    finally:
+        gc.freeze()  # or the exit spends a tenth of a second freeing what the scan built
+
+
+def _forget_scanned_folders() -> None:
+    """The working directory and PYTHONPATH belong to what is being scanned, so abiscan imports nothing from them."""
+    try:
+        named = {os.path.abspath(entry) for entry in [".", *os.environ.get("PYTHONPATH", "").split(os.pathsep)]}
+    except OSError:
+        return
+    own = (os.path.dirname(os.path.dirname(os.path.abspath(__file__))), os.path.dirname(os.__file__))
+    installed = os.path.join(sys.prefix, "lib", f"python{sys.version_info[0]}.{sys.version_info[1]}", "site-packages")
+    named -= {*own, installed, os.path.join(own[1], "lib-dynload")}
+    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) not in named]
+
+
+if __name__ == "__main__":
+    main()

@@ -1,6 +1,5 @@
 """The command line."""
 
-import gc
 import os
 import signal
 import sys
@@ -9,7 +8,7 @@ from typing import Any, NoReturn, TypeVar
 
 import click
 
-from abiscan import api
+import abiscan.api as api
 from abiscan.config import load_settings
 from abiscan.errors import ScanError
 from abiscan.model import Report
@@ -197,10 +196,6 @@ def _finish(report: Report, strict: bool, form: str, output: str | None, quiet: 
     sys.exit(report.exit_status(strict))
 
 
-def main() -> None:
-    gc.disable()
+def run() -> None:
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so that scratch folders are removed
-    try:
-        cli(prog_name="abiscan")
-    finally:
-        gc.freeze()  # or the exit spends a tenth of a second freeing what the scan built
+    cli(prog_name="abiscan")

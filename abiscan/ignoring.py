@@ -72,7 +72,7 @@ def _read_baseline(path: str) -> dict[Fact, int]:
     known: dict[Fact, int] = {}
     try:
         document = json.loads(read_text(path))
-        if document["schema"] != SCHEMA:
+        if document["schema"] > SCHEMA:
             raise ScanError(f"{path} has schema {document['schema']}, and this abiscan reads {SCHEMA}: upgrade it")
         for finding in document["findings"]:
             rank = SEVERITIES.index(finding["severity"])

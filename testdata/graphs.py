@@ -1,6 +1,6 @@
 """Random graphs of libraries, opened in turn by the real loader and by abiscan's.
 
-python -m testdata.graphs COUNT [--musl] [--first SEED]
+python -m testdata.graphs COUNT [--musl] [--first SEED] [--opener PATH]
 """
 
 import argparse
@@ -124,10 +124,11 @@ def main():
     parser.add_argument("count", type=int)
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--musl", action="store_true")
+    parser.add_argument("--opener", type=Path, help="a build of OPENER for another C library, to use instead")
     options = parser.parse_args()
     seeds, outcomes, differing = range(options.first, options.first + options.count), {}, 0
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(3) as pool:
-        host, opener = Host(sys.executable, scratch), build_opener(scratch, options.musl)
+        host, opener = Host(sys.executable, scratch), options.opener or build_opener(scratch, options.musl)
         results = pool.map(lambda seed: compare(host, opener, seed, options.musl), seeds)
         for seed, (real, ours) in zip(seeds, results, strict=True):
             for line in real:

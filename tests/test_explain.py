@@ -65,6 +65,13 @@ def test_ordinary_errors_are_not_native(text):
     assert abiscan.explain(text).findings == ()
 
 
+@pytest.mark.parametrize(("old", "new"), [("\n", "\r"), ("\n", "\r\n"), (" ", "\xa0"), ("_", "\\_")])
+@pytest.mark.parametrize("name", ["pasted-two-ranks", "conda-old-libstdcxx"])
+def test_pasting_changes_nothing(name, old, new):
+    text = (LOGS / f"{name}.log").read_text()
+    assert abiscan.explain(text.replace(old, new)).findings == abiscan.explain(text).findings
+
+
 def test_eaten_underscores_are_restored():
     [finding] = abiscan.explain(f"{SITE}/a/b.so: undefined symbol: ZN3c104cuda9SetDeviceEi").findings
     assert finding.symbols[0].demangled == "c10::cuda::SetDevice(int)"

@@ -84,7 +84,9 @@ def test_recipe_fails_after_installing_a_broken_package(tool, make, tmp_path):
         )
     project(folder, broken, settings)
     env = {"POETRY_VIRTUALENVS_PATH": str(tmp_path / "poetry"), "PDM_CHECK_UPDATE": "0", "POETRY_KEYRING_ENABLED": "0"}
-    done = shell(script, folder, env | {"UV_PYTHON": sys._base_executable})
+    # PDM 2.29 admits a hishel that it cannot use.
+    own_venvs = """pdm() { uvx -q --with 'hishel<2' pdm "$@"; }; poetry() { uvx -q poetry "$@"; }\n"""
+    done = shell(own_venvs + script, folder, env | {"UV_PYTHON": sys._base_executable})
     assert (done.returncode != 0, FINDING in done.stdout) == (True, True), done.stdout
 
 

@@ -50,10 +50,15 @@ def test_nothing_of_the_target_runs_or_changes(make, tmp_path):
         assert command(*arguments, cwd=built.site).returncode in (0, 1)
     assert "gone()" in command(".", cwd=built.site).stdout
     assert snapshot(tmp_path) == before
+    (built.site / "sitecustomize.py").rename(built.site / "dataclasses.py")  # Python itself would run that one
+    before = snapshot(tmp_path)
+    as_module = subprocess.run([sys.executable, "-m", "abiscan", "."], cwd=built.site, capture_output=True)
+    assert as_module.returncode == command(built.prefix, env={"PYTHONPATH": str(built.site)}).returncode == 1
+    assert snapshot(tmp_path) == before
     (built.prefix / "bin/python").unlink()
     (built.prefix / "bin/python").write_text(f"#!/bin/sh\ntouch {trace}\n")
     (built.prefix / "bin/python").chmod(0o755)
-    assert "not a Linux executable" in command(built.prefix).stdout
+    assert "wrapper script" in command(built.prefix).stderr
     assert not trace.exists()
 
 

@@ -114,10 +114,12 @@ def test_a_library_that_another_package_points_to(make):
     assert (built.imports("import pkg"), shown(built.scan())) == (True, [])
 
 
-def test_standard_modules_shipped_as_data_and_bridges_to_an_absent_framework_are_no_errors(make):
+def test_modules_that_are_not_meant_to_load_here_are_no_errors(make):
     copy = ext(path="frozen/_ssl$SUFFIX", init="PyInit__ssl", uses="gone")
     bridge = ext(path="pkg/_bridge$SUFFIX", init="PyInit__bridge", uses="aoti_torch_dtype_float32")
-    assert shown(make(*HEALTHY, copy, bridge).scan()) == []
+    with_own = ext(path="pkg/whole$SUFFIX", init="PyInit_whole", defines="engine_fn")
+    without = ext(path="pkg/hosted$SUFFIX", init="PyInit_hosted", uses="engine_fn")
+    assert shown(make(*HEALTHY, copy, bridge, with_own, without).scan()) == []
 
 
 def test_swallowed_failure_of_a_wrong_provider_is_an_error(make):

@@ -4,12 +4,14 @@ import subprocess
 
 import pytest
 
+import abiscan
 from abiscan.loader.linker import Linker
 from abiscan.loader.process import RTLD_LAZY, RTLD_NOW, Process
 from abiscan.roots.base import System
 from abiscan.roots.host import HostRoot
 from testdata.graphs import build_opener
-from tests.support import need_tools
+from testdata.toolchain import run
+from tests.support import loads, need_tools
 
 A, B = "liba.so.1", "libb.so.1"
 TLS = 'static __thread int own __attribute__((tls_model("initial-exec"))); int get(void) { return ++own; }'
@@ -44,3 +46,26 @@ def test_rule(name, host, tmp_path):
     assert (real == "loads") is expected
     assert (faults[0].message if faults else "loads").partition(": :")[0].split(": ")[0] == real.split(": ")[0]
     assert str(process.linker.libc).startswith("musl 1.")
+
+
+def test_a_whole_environment_on_musl(host, tmp_path):
+    """A stand-in interpreter: abiscan reads it and never runs it."""
+    need_tools("musl-gcc")
+    site = tmp_path / "lib/python3.12/site-packages"
+    for folder in (tmp_path / "bin", site):
+        folder.mkdir(parents=True)
+    (site.parent / "os.py").touch()
+    run(
+        "musl-gcc",
+        "-rdynamic",
+        "-o",
+        tmp_path / "bin/python3.12",
+        "-xc",
+        "-",
+        stdin="int main() {} int PyModuleDef_Init;",
+    )
+    host.link(site / f"good.cpython-312-{host.machine}-linux-musl.so", init="PyInit_good", libc=False, needs="libc.so")
+    host.link(site / "bad.abi3.so", init="PyInit_bad", needs="ld-linux-x86-64.so.2")
+    report = abiscan.scan(tmp_path)
+    assert (loads(report, "good"), loads(report, "bad")) == (True, False)
+    assert report.findings[0].headline.endswith("built for glibc, not musl")

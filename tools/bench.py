@@ -6,6 +6,7 @@ Environments are built into $CORPUS_HOME on first use. The image needs root, umo
 """
 
 import os
+import re
 import resource
 import shutil
 import statistics
@@ -99,9 +100,12 @@ def scaling(scratch):
 def image(scratch):
     venv, layout = prefix("healthy-ml-workstation"), f"{scratch}/oci:latest"
     base = (venv / "bin/python").resolve().parent.parent
-    libraries = subprocess.run(f"ldd {base}/bin/python {base}/lib/python3*/lib-dynload/*.so {venv}/lib/*/site-packages/*/*.so"
-                               " | grep -oE ' /(usr/)?lib(64)?/[^ ]+|\t/lib64[^ ]+' | sort -u",
-                               shell=True, capture_output=True, text=True).stdout.split()  # fmt: skip
+    linked = subprocess.run(
+        ["ldd", *base.glob("lib/python3*/lib-dynload/*.so"), *venv.glob("lib/*/*/*/*.so")],
+        capture_output=True,
+        text=True,
+    )
+    libraries = set(re.findall(r"\s(/lib(?:64)?/\S+) \(0x", linked.stdout))
     run("umoci", "init", "--layout", scratch / "oci")
     run("umoci", "new", "--image", layout)
     layers = (

@@ -151,7 +151,7 @@ class _Judge:
             return "note"
         if cause is Cause.NO_INIT:
             return "error" if entry.opened else "note"
-        if cause is Cause.SYMBOL and self._is_for_absent_framework(entry):
+        if cause is Cause.SYMBOL and not (entry.opened or self._no_module_loads) and self._awaits_a_host(entry):
             return "note"
         if cause is not Cause.MISSING_LIBRARY or any(map(_met_foreign_copy, entry.faults)):
             return "error"
@@ -185,12 +185,15 @@ class _Judge:
         holders = [self._scene.census.by_name.get(name, ()) for name in sonames]
         return all(any(self._scene.owner(file.path) is self._distribution for file in files) for files in holders)
 
-    def _is_for_absent_framework(self, entry: Entry) -> bool:
-        """An optional bridge that takes the framework's symbols from the process, and links none of its libraries."""
-        name = entry.faults[0].symbols[0][0]
-        return any(
-            each.symbols.match(name) and not self._scene.target.finder.find(key) for key, each in FRAMEWORKS.items()
-        )
+    def _awaits_a_host(self, entry: Entry) -> bool:
+        """It takes its symbols from the process on purpose: from an absent framework, or in place of a sibling."""
+        scene, reference = self._scene, entry.faults[0].symbols[0]
+        if any(
+            each.symbols.match(reference[0]) and not scene.target.finder.find(key) for key, each in FRAMEWORKS.items()
+        ):
+            return True
+        siblings = [each.load.scope[0] for each in self._entries if each.module and not each.faults and each.load]
+        return scene.linker.binder.definer(reference, siblings) is not None
 
     def _needs_other_generation(self, soname: str) -> bool:
         other = self._scene.other_generation(soname)

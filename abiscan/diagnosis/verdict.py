@@ -7,6 +7,7 @@ from abiscan.diagnosis.remarks import cuda_stub, notes
 from abiscan.diagnosis.scene import Scene
 from abiscan.environment.installation import Installation, Selection
 from abiscan.environment.interpreter import BrokenInterpreter
+from abiscan.errors import ScanError
 from abiscan.imports.survey import Survey, tracing
 from abiscan.imports.target import Target
 from abiscan.model import SEVERITIES, Environment, Fix, Module, Report, Skipped
@@ -77,5 +78,8 @@ def _modules(scene: Scene, number: int) -> tuple[Module, ...]:
 
 
 def _skipped(target: Target) -> tuple[Skipped, ...]:
-    unreadable = [Skipped(path, reason) for path, reason in target.linker.shelf.unreadable.items()]
-    return tuple(dict.fromkeys([*target.installation.inventory.skipped, *unreadable, *target.skipped]))
+    folders = target.installation.inventory.skipped
+    if site := next((each for each in folders if each.path in target.installation.path.sites), None):
+        raise ScanError(str(site))
+    files = [Skipped(*each) for each in (target.linker.shelf.unreadable | target.root.unread).items()]
+    return tuple(dict.fromkeys([*folders, *files, *target.skipped]))

@@ -35,8 +35,8 @@ def environments_in(system: System) -> list[Selection]:
         except BrokenInterpreter:
             if is_environment(root, prefix := posixpath.dirname(posixpath.dirname(python))):
                 found.setdefault((root.realpath(prefix), ""), python)
-        except ScanError:
-            continue  # Python 2, or PyPy
+        except (ScanError, OSError):
+            continue  # Python 2, PyPy or a wrapper script
     if not found:
         raise ScanError("it holds no CPython 3.6 or later")
     return [Selection(others if number else system, python) for number, python in enumerate(found.values())]

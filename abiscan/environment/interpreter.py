@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from abiscan.elf.dynamic import DT_NEEDED, Dynamic
-from abiscan.elf.layout import ElfError, Layout
+from abiscan.elf.layout import MAGIC, ElfError, Layout
 from abiscan.errors import ScanError
 from abiscan.roots.base import Root, System
 
@@ -61,6 +61,13 @@ def read_interpreter(system: System, path: str) -> Interpreter:
     real = root.realpath(path)
     if not root.is_file(real):
         raise BrokenInterpreter(path, f"it leads to {real}, which does not exist")
+    if not (head := root.open(real).read(0, 8)).startswith(MAGIC):
+        what = (
+            "a wrapper script; name the interpreter that it runs"
+            if head.startswith(b"#!")
+            else "not a Linux executable"
+        )
+        raise ScanError(f"{path} is {what}")
     if re.match(r"pypy|graalpy|python2", posixpath.basename(real)):
         raise ScanError(f"{path} is not CPython 3, the only Python that abiscan knows")
     starts = [posixpath.dirname(real)]

@@ -57,7 +57,7 @@ class NumpyCheck:
         layout = library.elf.layout
         if layout.blob.size < _LARGE_BYTES or sum(each.file_size for each in read_only_data(layout)) < _LARGE_BYTES:
             return True
-        # Searching so many constants is slow. Under a late NumPy 1, only a rare build refuses, and its metadata says so.
+        # Searching so many constants is slow. Under a late NumPy 1 only a rare build refuses, and says so in metadata.
         late_1 = _LAST_OF_NUMPY_1 <= installed < (2, 0)
         return distribution.mentions("numpy>=2" if late_1 else "numpy")
 

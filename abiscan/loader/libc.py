@@ -47,7 +47,8 @@ def identify(root: Root, loader_path: str, triplet: str) -> Libc:
         return Libc("musl", _version(_MUSL_RELEASE, code), tuple(filter(None, directories)))
     # Before 2.33 only libc.so.6, which lies beside the real loader, names the release.
     libc_path = f"{root.realpath(loader_path).rpartition('/')[0]}/libc.so.6"
-    version = _version(_GLIBC_RELEASE, code) or _version(_GLIBC_RELEASE, root.open(libc_path).read(0, _MAX_BYTES))
+    banner = code if _version(_GLIBC_RELEASE, code) else root.open(libc_path).read(0, _MAX_BYTES)
+    version = _version(_GLIBC_RELEASE, banner)
     if not version:
         raise OSError(0, "neither glibc's nor musl's", loader_path)
     runs = [match[0].decode() for match in _DIRECTORIES.finditer(code)]
@@ -61,7 +62,7 @@ def identify(root: Root, loader_path: str, triplet: str) -> Libc:
         version,
         tuple(directory.rstrip("/") for directory in listed.split("\0")[:-1]),
         cache[0][:-1].decode() if cache else "/etc/ld.so.cache",
-        root.is_file("/etc/redhat-release"),
+        b"(Red Hat " in banner or root.is_file("/etc/redhat-release"),
     )
 
 

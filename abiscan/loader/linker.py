@@ -5,6 +5,7 @@ from copy import copy
 from abiscan.data.machines import machine
 from abiscan.elf.file import ElfFile, program_interpreter
 from abiscan.elf.layout import ElfError, Layout
+from abiscan.errors import ScanError
 from abiscan.loader.binding import Binder
 from abiscan.loader.libc import identify
 from abiscan.loader.library import Library, Shelf
@@ -24,12 +25,12 @@ class Linker:
             self.layout = Layout(system.root.open(self.executable_path))
             self.loader_path = program_interpreter(self.layout) or ""
             if not self.loader_path:
-                raise StartError("it is statically linked, so it can load no extension module")
+                raise ScanError(f"{executable} is statically linked, so it can load no extension module")
             self.executable = Library(ElfFile(self.layout))
             self.machine = machine(self.layout.machine_name)
             self.libc = identify(system.root, self.loader_path, self.machine.triplet)
         except ElfError as error:
-            raise StartError(f"it is not a Linux executable ({error})") from None
+            raise StartError(f"it is damaged ({error})") from None
         except OSError as error:
             raise StartError(f"{error.filename or executable}: {error.strerror}") from None
         self.shelf = Shelf(system.root, self.libc, self.layout)

@@ -193,7 +193,7 @@ class Process:
         lazy = lazy and (linker.libc.musl or not linker.system.variables.get("LD_BIND_NOW"))
         assumed = self._assumed_global + load.assumed
         due = unproven.union(filter(linker.static_tls.may_need_room, load.new.values()))
-        for user in due if len(due) < 2 else load.new.values() if linker.libc.musl else _relocation_order(load):
+        for user in due if len(due) < 2 else load.new.values() if linker.libc.musl else _dependencies_first(load):
             fault = None
             if user in unproven and user.place.rule != "loader":
                 fault = checks.check_format(user, linker.libc, linker.machine, linker.search.cpu)
@@ -219,7 +219,7 @@ def _is_proven(user: Loaded, scope: dict[Library, Loaded]) -> bool:
     )
 
 
-def _relocation_order(load: Load) -> Iterator[Loaded]:
+def _dependencies_first(load: Load) -> Iterator[Loaded]:
     """Dependencies before their users, and of two unrelated objects the later first."""
     waiting = set(load.new.values())
     for start in reversed(load.scope):

@@ -46,6 +46,9 @@ class Root(ABC):
     are OSErrors with the kernel's errno.
     """
 
+    def __init__(self) -> None:
+        self.unread: dict[str, str] = {}  # text files that exist and could not be read, with the reason
+
     @abstractmethod
     def listing(self, path: str) -> Listing: ...
 
@@ -78,7 +81,9 @@ class Root(ABC):
         """A file's text; empty where there is no such file."""
         try:
             return self.read(path).decode("utf-8-sig", "surrogateescape")
-        except OSError:
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.EISDIR) and self.kind(path):
+                self.unread[path] = error.strerror or "cannot be read"
             return ""
 
     def kind(self, path: str) -> Kind | None:

@@ -18,6 +18,7 @@ class ConfinedRoot(Root):
     """Subclasses answer for *real* paths: those with no symlink before their last part. The root is ""."""
 
     def __init__(self) -> None:
+        super().__init__()
         self._folders: dict[str, str] = {"": ""}
 
     @abstractmethod

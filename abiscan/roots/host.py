@@ -17,6 +17,7 @@ class HostRoot(Root):
     """Reads with pread, not mmap: a file that shrinks cannot kill the scan, and few descriptors stay open."""
 
     def __init__(self) -> None:
+        super().__init__()
         self._descriptors: OrderedDict[str, int] = OrderedDict()
         self._lock = allocate_lock()  # an image's layers are hashed in other threads
 

@@ -36,6 +36,7 @@ def find_sightings(log: bytes) -> list[Sighting]:
         raise ScanError("the log is compressed: unpack it, as in `zcat LOG | abiscan explain`")
     if not log.strip():
         raise ScanError("the log is empty. Errors go to standard error, so pipe with `2>&1 |`")
+    log = log.replace(b"\xc2\xa0", b" ")  # web pages paste spaces as no-break ones
     found: dict[tuple[str, ...], tuple[int, Sighting]] = {}
     for trigger in dict.fromkeys(form.trigger for form in FORMS):
         for at in _distinct_places(log, trigger):
@@ -67,7 +68,7 @@ def _distinct_places(log: bytes, trigger: bytes) -> Iterator[int]:
 
 def _clean(data: bytes) -> str:
     text = _BREAK.sub("\n", _COLOUR.sub("", data.decode("utf-8", "replace")))
-    return text.replace("\\_", "_").replace("\\'", "'").replace('\\"', '"').replace("\xa0", " ").replace("\r", "")
+    return text.replace("\\_", "_").replace("\\'", "'").replace('\\"', '"').replace("\r", "\n")
 
 
 def _read_around(log: bytes, at: int, trigger: bytes) -> Iterator[Sighting]:
