@@ -142,7 +142,7 @@ def seeds(reader):
     if reader == "layer":
         return [_tar(tarfile.PAX_FORMAT), _tar(tarfile.GNU_FORMAT), gzip.compress(_tar(tarfile.GNU_FORMAT), mtime=0)]
     logs = sorted(Path(__file__).parent.parent.glob("testdata/logs/*.log"))
-    return [SOURCE] if reader == "source" else [path.read_bytes() for path in logs]
+    return [SOURCE] if reader == "source" else [path.read_bytes()[-1500:] for path in logs]
 
 
 READERS = {reader.__name__: reader for reader in (elf, ld_cache, layer, source, log)}

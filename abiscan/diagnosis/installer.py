@@ -9,6 +9,7 @@ from abiscan.data.packages import NOT_THE_INDEX_PROJECT
 from abiscan.diagnosis.shell import Shell, join
 from abiscan.diagnosis.wording import listed
 from abiscan.environment.distribution import Distribution
+from abiscan.environment.locate import on_path
 from abiscan.imports.target import Target
 from abiscan.model import Fix
 
@@ -33,7 +34,11 @@ class Installer:
             and verb == "install"
         ):
             arguments = ("--target", self._shell.path(like.site), *["--upgrade"] * (tool != "uv"), *arguments)
-        if tool == "uv" or (not has_pip and any(other.installer == "uv" for other in catalogue.all)):
+        system = self._installation.system
+        lacks_uv = system.is_container and not any(on_path(system, "uv"))  # a build often only mounts it
+        if (tool == "uv" and not (lacks_uv and has_pip)) or (
+            not has_pip and any(d.installer == "uv" for d in catalogue.all)
+        ):
             return join(
                 "uv", "pip", verb, "--python", self._python, *(_UV_OPTIONS.get(word, word) for word in arguments)
             )

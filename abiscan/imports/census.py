@@ -174,6 +174,8 @@ class Census:
     def _add_absent(self, name: str, file: NativeFile, fault: Fault) -> None:
         entry = self.modules[name] = self.absent[name] = self.entry(file.path, name, file.package)
         entry.faults = [fault]
+        if self._is_stranded(file):
+            entry.breaks = name.partition(".")[0]
 
     def _is_stranded(self, file: NativeFile) -> bool:
         return file.path.startswith(tuple(f"{site}/" for site in self._target.installation.stranded))

@@ -24,14 +24,18 @@ def _coloured(text: str, style: str) -> str:
 
 def render(report: Report, verbosity: int = 0, colour: bool = False) -> str:
     paint, findings = _coloured if colour else _plain, shown(report, verbosity)
-    blocks = []
+    blocks, closing, several = [], [], len(report.environments) > 1
     for number in [None, *range(len(report.environments))]:
-        own = [finding for finding in findings if finding.environment == number]
-        if number is not None and len(report.environments) > 1 and (own or verbosity >= 0):
-            blocks.append(paint(describe(report.environments[number]), "bold") + ("" if own else ": no errors"))
-        blocks += ["\n".join(finding_lines(report, finding, verbosity, paint)) for finding in own]
+        own = [
+            "\n".join(finding_lines(report, each, verbosity, paint)) for each in findings if each.environment == number
+        ]
+        if number is not None and several and own:
+            blocks.append(paint(describe(report.environments[number]), "bold"))
+        elif number is not None and several and verbosity >= 0:
+            closing.append(paint(f"{describe(report.environments[number])}: no errors", ""))
+        blocks += own
     skipped = report.skipped if verbosity > 0 else report.skipped[:_MOST_SKIPPED]
-    closing = [f"{paint('skipped', 'warning')} {paint(str(each), '')}" for each in skipped]
+    closing += [f"{paint('skipped', 'warning')} {paint(str(each), '')}" for each in skipped]
     if report.remark:
         closing += textwrap.wrap(report.remark, _WIDTH)
     elif report.environments and (verbosity >= 0 or findings):

@@ -74,7 +74,7 @@ def _undefined_symbol(group: Sequence[Sighting]) -> Diagnosis:
         cause = "an older copy wins: one on LD_LIBRARY_PATH, one loaded earlier, or another wheel's at the same path"
         fixes = [
             _UNSET,
-            Fix(f"reinstall the nvidia wheel that holds {library}, at the release that torch or {subject} requires"),
+            Fix(f"reinstall the nvidia wheel that holds {library}, at the release that {subject} requires"),
         ]
         return Diagnosis(
             f"{basename(first.file) or subject} met the wrong {library}", cause, fixes, libraries=[library]
