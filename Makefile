@@ -30,6 +30,7 @@ compilers:
 corpus: $(BIN)/abiscan compilers
 	$(SCORE) truth testdata/logs/truth.json
 	$(SCORE) cases $(CASES)/*.toml
+	$(BIN)/python -m tools.corpus.wheels
 
 corpus-fixes: $(BIN)/abiscan compilers
 	$(SCORE) fixes $(CASES)/*.toml --least 0.75

@@ -1364,6 +1364,14 @@ def import_system(host):
         text("pkg/_ext/helper.py", ""),
     )
     yield S("init-misnamed", "The file was renamed.", no_init, ext(init="PyInit_original"))
+    yield S("init-misnamed-bare", "The same, with the bare suffix.", no_init, ext(path="pkg/_ext.so", init="PyInit_a"))
+    yield S(
+        "init-in-dependency-bare",
+        "A bare file's init function may be in a dependency too.",
+        LOADS,
+        alpha(init="PyInit__ext"),
+        ext(A, "pkg/_ext.so", runpath=LIBS, init=None),
+    )
     yield S("init-hidden", "The init function is not exported.", no_init, ext(init="hidden:PyInit__ext"))
     yield S(
         "init-in-dependency",

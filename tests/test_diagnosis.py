@@ -31,6 +31,12 @@ def test_the_first_command_cures(name, make):
     assert built.imports(after=built.finding().fixes[0].command)
 
 
+def test_a_preload_that_stops_the_interpreter(make):
+    built = make(alpha("$PREFIX/opt", needs="libgone.so.1"), ext(), env(LD_PRELOAD=f"$PREFIX/opt/{A}"))
+    assert (built.loads, loads(built.scan())) == (False, False)
+    assert (built.finding().code, built.finding().fixes[0].command) == ("broken-interpreter", "unset LD_PRELOAD")
+
+
 def test_shadowing_names_both_copies_and_keeps_other_entries(make):
     finding = make(*CURABLE["library-path"]).finding()
     assert [(each.label, each.text.rpartition("/")[0].rpartition("/")[2]) for each in finding.evidence[1:]] == [

@@ -13,6 +13,7 @@ from abiscan.diagnosis.supply import how_to_get
 from abiscan.diagnosis.torch_addon import built_for_another_torch
 from abiscan.diagnosis.wording import basename, listed, subject
 from abiscan.environment.distribution import normalise
+from abiscan.imports.platforms import built_for
 from abiscan.loader.library import Effect
 from abiscan.loader.objects import Fault
 from abiscan.model import Evidence, Fix
@@ -68,7 +69,7 @@ def _other_machine(scene: Scene, problem: Problem, faults: list[Fault]) -> Diagn
     if not skipped:
         return None
     path, owner = skipped[0].path, scene.owner(skipped[0].path)
-    machine = scene.census.built_for(path).machine
+    machine = built_for(scene.target, path).machine
     return Diagnosis(
         f"the only {basename(path)} is for {machine}",
         f"the loader passes over a file for another processor, and this is {scene.target.platform.machine}",

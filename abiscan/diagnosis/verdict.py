@@ -10,6 +10,7 @@ from abiscan.environment.interpreter import BrokenInterpreter
 from abiscan.errors import ScanError
 from abiscan.imports.survey import Survey, tracing
 from abiscan.imports.target import Target
+from abiscan.loader.process import Process
 from abiscan.model import SEVERITIES, Environment, Fix, Module, Report, Skipped
 
 
@@ -32,7 +33,7 @@ def examine(selection: Selection, number: int) -> Report:
 
 def _drafts(scene: Scene) -> list[Draft]:
     if faults := scene.target.process.startup.faults:
-        return [_cannot_start(scene.target.installation.interpreter.path, faults[0].message)]
+        return [_cannot_start(scene.target.installation.interpreter.path, faults[0].message, _variable_at_fault(scene))]
     drafts = []
     if problems := find_problems(scene):
         from abiscan.diagnosis.findings import diagnose  # a healthy scan has no use for it
@@ -42,8 +43,17 @@ def _drafts(scene: Scene) -> list[Draft]:
     return [*drafts, *import_order(scene), *cuda_stub(scene), *notes(scene)]
 
 
-def _cannot_start(python: str, reason: str) -> Draft:
-    fixes = [Fix("install that Python and its libraries again, or create the environment anew")]
+def _variable_at_fault(scene: Scene) -> Fix | None:
+    for name in ("LD_PRELOAD", "LD_LIBRARY_PATH"):
+        for entry in scene.shell.entries(name):
+            kept = [each for each in scene.shell.entries(name) if each != entry]
+            if not Process(scene.linker.with_variable(name, ":".join(kept))).startup.faults:
+                return Fix(f"take {entry} out of {name}", scene.shell.set(name, kept))
+    return None
+
+
+def _cannot_start(python: str, reason: str, fix: Fix | None = None) -> Draft:
+    fixes = [fix or Fix("install that Python and its libraries again, or create the environment anew")]
     diagnosis = Diagnosis("nothing can be imported", reason, fixes)
     return Draft(
         "broken-interpreter", "error", f"{python} will not start", diagnosis, ["python"], [python], message=reason

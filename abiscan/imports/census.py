@@ -4,23 +4,22 @@ import posixpath
 import sys
 from collections.abc import Callable
 from functools import cached_property
+from itertools import chain
 
 from abiscan.data.packages import FRAMEWORKS
-from abiscan.elf.magic import machine_of, system_of
 from abiscan.environment.distribution import Distribution
 from abiscan.environment.inventory import NativeFile, native_file
-from abiscan.environment.wheel_tags import Platform, of_tag, wheel_differences
 from abiscan.imports.entry import Entry
+from abiscan.imports.extension import is_for_another_python, is_module, lacks_init
 from abiscan.imports.numpy_check import NumpyCheck
 from abiscan.imports.target import Target
 from abiscan.imports.workers import share, spare_processors
-from abiscan.loader.library import Effect, Library, Refusal
+from abiscan.loader.library import Refusal
 from abiscan.loader.objects import Cause, Fault, Load
 from abiscan.loader.process import RTLD_NOW, Process
 from abiscan.roots.host import HostRoot
 
 _MODULES_WORTH_A_FORK = 40
-_SEARCHED_BYTES = 64 << 20
 
 
 class Census:
@@ -34,6 +33,10 @@ class Census:
         self.absent: dict[str, Entry] = {}  # modules that import cannot find
         self.gone: dict[str, Distribution] = {}  # recorded files that the disk lacks
         self.numpy = NumpyCheck(target)
+        self._claims: dict[str, list[NativeFile]] = {}
+        for file in self.files:
+            if file.module:
+                self._claims.setdefault(file.module, []).append(file)
         self._add_modules(meanwhile)
         self._add_gone()
         for name, entry in self.modules.items():
@@ -41,56 +44,6 @@ class Census:
             # Tools that freeze programs ship the standard library's modules as data, in a folder with no __init__.
             if package and last in sys.stdlib_module_names and entry.unit == name:
                 entry.is_entry_point = False
-
-    def _add_modules(self, meanwhile: Callable[[], None]) -> None:
-        """One distribution at a time, and in a large environment on every processor."""
-        target, claims = self._target, dict[str, list[NativeFile]]()
-        for file in self.files:
-            if file.module:
-                claims.setdefault(file.module, []).append(file)
-        groups: dict[Distribution | None, list[str]] = {}
-        for name, files in claims.items():
-            groups.setdefault(self._catalogue.owner(files[0].path), []).append(name)
-        # Traces will need the frameworks' libraries in this process anyway.
-        kept = {
-            owner for owner in groups if owner and not FRAMEWORKS.keys().isdisjoint({owner.name, *owner.required_names})
-        }
-        standard = groups.pop(self._catalogue.python, [])
-        tasks = sorted((names for owner, names in groups.items() if owner not in kept), key=len, reverse=True)
-        tasks += [standard[start : start + 6] for start in range(0, len(standard), 6)]
-
-        def add(names: list[str]) -> list[tuple[object, ...]] | None:
-            """The modules, if there is nothing more to say about any of them."""
-            before = len(self.shadowed), len(target.linker.shelf.unreadable)
-            for name in names:
-                self._add_module(name, claims[name])
-            entries = [self.modules[name] for name in names if name in self.modules]
-            self.numpy.check(entries)
-            if before != (len(self.shadowed), len(target.linker.shelf.unreadable)):
-                return None
-            if any(entry.faults or entry.warning or entry.absent_drivers for entry in entries):
-                return None
-            return [
-                (entry.module or "", entry.path, claims[entry.module or ""][0].package, entry.brings, entry.links)
-                for entry in entries
-            ]
-
-        def first() -> None:
-            for owner in groups:
-                if owner in kept:
-                    add(groups[owner])
-                    for path in owner.shared_objects if owner else ():  # read now what add_libraries will want
-                        target.linker.shelf.get(path)
-            meanwhile()
-
-        is_worth_it = len(claims) >= _MODULES_WORTH_A_FORK and isinstance(target.root, HostRoot)
-        for sound in share(
-            len(tasks), lambda number: add(tasks[number]), spare_processors() * is_worth_it, first
-        ).values():
-            for name, path, package, brings, links in sound:
-                entry = self.modules[name] = self.entry(path, name, package)
-                entry.process, entry.brings, entry.links = target.process, brings, links
-        self.entries = dict(sorted(self.entries.items()))  # whoever did the work, the report is the same
 
     @cached_property
     def by_name(self) -> dict[str, list[NativeFile]]:
@@ -112,53 +65,58 @@ class Census:
 
     def faults_after_loading(self, name: str, path: str, load: Load) -> list[Fault]:
         """What CPython and the module's own start-up check."""
-        if load.scope and not self._has_init(name, load):
-            message = f"dynamic module does not define module export function ({_init_names(name)[0]})"
-            return [Fault(Cause.NO_INIT, message, _init_names(name)[0], path)]
-        fault = self.numpy.faults.get(path) or (
-            self._python_mismatch(path, load) if path.endswith(f"/{name.rpartition('.')[2]}.so") else None
-        )
-        return [fault] if fault else []
+        if not load.scope:
+            return []
+        fault, entry = lacks_init(self._target, name, load) or self.numpy.faults.get(path), self.entries.get(path)
+        return list(filter(None, [fault or (is_for_another_python(self._target, entry, load) if entry else None)]))
 
-    def built_for(self, path: str) -> Platform:
-        """What a file's name and first bytes say."""
-        named = of_tag("." + path.rpartition("/")[2].partition(".")[2])
-        try:
-            head = self._target.root.open(path).read(0, 64)
-        except OSError:
-            return named
-        library = self._target.linker.shelf.get(path)
-        needed = " ".join(library.elf.needed) if isinstance(library, Library) else ""
-        libc = "musl" if "libc.musl-" in needed else "glibc" if "libc.so.6" in needed else named.libc
-        return Platform(system_of(head) or named.system, machine_of(head) or named.machine, libc, named.python)
+    def _add_modules(self, meanwhile: Callable[[], None]) -> None:
+        """One distribution at a time, and in a large environment on every processor."""
+        target, groups = self._target, dict[Distribution | None, list[str]]()
+        for name, files in self._claims.items():
+            groups.setdefault(self._catalogue.owner(files[0].path), []).append(name)
+        # Traces will need the frameworks' libraries in this process anyway.
+        kept = {
+            each: groups.pop(each)
+            for each in list(groups)
+            if each and FRAMEWORKS.keys() & {each.name, *each.required_names}
+        }
+        standard = groups.pop(self._catalogue.python, [])
+        tasks = sorted(groups.values(), key=len, reverse=True)
+        tasks += [standard[start : start + 6] for start in range(0, len(standard), 6)]
 
-    def is_foreign(self, distribution: Distribution) -> bool:
-        return bool(wheel_differences(distribution.tags, self._target.platform))
+        def first() -> None:
+            for owner, names in kept.items():
+                self._add_group(names)
+                for path in owner.shared_objects:  # read now what add_libraries will want
+                    target.linker.shelf.get(path)
+            meanwhile()
 
-    def _has_init(self, name: str, load: Load) -> bool:
-        names = _init_names(name)[: 2 if self._target.installation.interpreter.version >= (3, 15) else 1]
-        return any(self._target.linker.binder.definer((init.encode(), None), load.scope) for init in names)
+        is_worth_it = len(self._claims) >= _MODULES_WORTH_A_FORK and isinstance(target.root, HostRoot)
+        delivered = share(len(tasks), lambda n: self._add_group(tasks[n]), spare_processors() * is_worth_it, first)
+        for name, path, brings, links in chain.from_iterable(delivered.values()):
+            entry = self.modules[name] = self.entry(path, name, self._claims[name][0].package)
+            entry.process, entry.brings, entry.links = target.process, brings, links
+        self.entries = dict(sorted(self.entries.items()))  # whoever did the work, the report is the same
 
-    def _python_mismatch(self, path: str, load: Load) -> Fault | None:
-        """A bare `.so` says nothing of its Python, but its wheel does, and pybind11 checks."""
-        entry, own = self.entries.get(path), self._target.platform.python or ""
-        if entry is None or not load.scope or not self.is_foreign(entry.distribution):
+    def _add_group(self, names: list[str]) -> list[tuple[object, ...]] | None:
+        """Returns the modules in brief, if there is nothing more to say about any of them."""
+        unreadable = self._target.linker.shelf.unreadable
+        before = len(self.shadowed), len(unreadable)
+        for name in names:
+            self._add_module(name)
+        entries = [self.modules[name] for name in names if name in self.modules]
+        self.numpy.check(entries)
+        if before != (len(self.shadowed), len(unreadable)) or any(e.complaints or e.absent_drivers for e in entries):
             return None
-        built = {of_tag(abi).python for _, abi, _ in entry.distribution.tags}
-        if None in built or own in built:
-            return None
-        message = f"Python version mismatch: module was compiled for Python {min(map(str, built))}"
-        if b"Python version mismatch" in load.scope[0].library.elf.layout.blob.read(0, _SEARCHED_BYTES):
-            return Fault(Cause.PLATFORM, message, path=path)
-        entry.warning = Fault(Cause.PLATFORM, "", path=path)
-        return None
+        return [(entry.module, entry.path, entry.brings, entry.links) for entry in entries]
 
-    def _add_module(self, name: str, files: list[NativeFile]) -> None:
-        target = self._target
+    def _add_module(self, name: str) -> None:
+        target, files = self._target, self._claims[name]
         spec = target.finder.find(name)
         if spec and spec.origin and spec.is_extension:
             file = next((file for file in files if file.path == spec.origin), None)
-            if file and self._is_module(name, file):
+            if file and is_module(target, name, file):
                 entry = self.modules[name] = self.entry(file.path, name, file.package)
                 self.attempt(entry, target.process)
         elif spec and spec.origin:
@@ -187,21 +145,6 @@ class Census:
             if package := self._target.finder.find(".".join(parts[:length])):
                 return file.path.startswith(tuple(f"{folder}/" for folder in package.locations))
         return True
-
-    def _is_module(self, name: str, file: NativeFile) -> bool:
-        """Plain libraries are named like modules too."""
-        if file.suffix != ".so":
-            return True
-        library = self._target.linker.shelf.get(file.path)
-        if isinstance(library, Library):
-            return bool(
-                self._target.linker.binder.supplied(library, [(init.encode(), None) for init in _init_names(name)])
-            )
-        if library.effect is Effect.SKIPPED or self.built_for(file.path).system:
-            owner = self._catalogue.owner(file.path)
-            if owner is None or not self.is_foreign(owner):
-                return False  # shipped for another platform on purpose
-        return not name.rpartition(".")[2].startswith("lib")
 
     def _add_gone(self) -> None:
         catalogue, root = self._catalogue, self._target.root
@@ -239,11 +182,3 @@ class Census:
         for file in libraries:
             if file.name not in needed:
                 self.attempt(self.entry(file.path, None, file.package), target.process)
-
-
-def _init_names(module: str) -> tuple[str, str]:
-    last = module.rpartition(".")[2]
-    if last.isascii():
-        return f"PyInit_{last}", f"PyModExport_{last}"
-    coded = last.encode("punycode").decode().replace("-", "_")
-    return f"PyInitU_{coded}", f"PyModExportU_{coded}"

@@ -49,6 +49,10 @@ class Entry:
         return self.faults[0].cause if self.faults else None
 
     @property
+    def complaints(self) -> Sequence[Fault]:
+        return self.faults or ([self.warning] if self.warning else [])
+
+    @property
     def stem(self) -> str:
         return self.path.rpartition("/")[2].partition(".")[0]
 
