@@ -9,13 +9,23 @@ def main() -> None:
     _forget_scanned_folders()
     gc.disable()
     try:
-        from abiscan.cli import run
-
-        run()
+        _dispatch(sys.argv[1:])
     except KeyboardInterrupt:  # before the command line could take it
         sys.exit(130)
     finally:
         gc.freeze()  # or the exit spends a tenth of a second freeing what the scan built
+
+
+def _dispatch(words: list[str]) -> None:
+    from abiscan.commands import NAMES, Output, run, scan
+    from abiscan.config import Settings
+
+    # With nothing but targets there is nothing to parse, and importing click is a sixth of a small scan.
+    if "_ABISCAN_COMPLETE" not in os.environ and not any(word.startswith("-") or word in NAMES for word in words):
+        sys.exit(run(lambda: scan(Settings(tuple(words)), Output())))
+    from abiscan.cli import cli
+
+    cli(prog_name="abiscan")
 
 
 def _forget_scanned_folders() -> None:

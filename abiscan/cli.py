@@ -1,20 +1,15 @@
-"""The command line."""
+"""The command line's arguments and help."""
 
-import os
-import signal
 import sys
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 import click
 
-import abiscan.api as api
-from abiscan.config import load_settings
-from abiscan.errors import ScanError
-from abiscan.model import Report
-from abiscan.report.escape import printable
-from abiscan.report.formats import FORMATS, render
-from abiscan.terminal import ProgressBar, read_log, wants_colour, write
+import abiscan.commands as commands
+from abiscan.commands import Output
+from abiscan.config import Settings
+from abiscan.report.formats import FORMATS
 from abiscan.version import __version__
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -25,20 +20,6 @@ class _ScanByDefault(click.Group):
         own = (*self.commands, "-h", "--help", "--version")
         completing = ctx.resilient_parsing and not args
         return super().parse_args(ctx, args if completing or (args and args[0] in own) else ["scan", *args])
-
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except ScanError as error:
-            _complain(str(error))
-            ctx.exit(2)
-        except KeyboardInterrupt:
-            _complain("interrupted")
-            ctx.exit(130)
-
-
-def _complain(message: str) -> None:
-    click.echo(f"abiscan: {printable(message)}", err=True)
 
 
 def _variables(ctx: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
@@ -63,7 +44,7 @@ _env = click.option(
 _platform = click.option("--platform", metavar="OS/ARCH", help="Which platform of an image, such as linux/arm64.")
 _output: Callable[[Any], Any] = _options(
     click.option("--format", "form", type=click.Choice(FORMATS), default="text", help="How to write the report."),
-    click.option("-o", "--output", metavar="FILE", type=click.Path(), help="Write the report to a file."),
+    click.option("-o", "--output", "path", metavar="FILE", type=click.Path(), help="Write the report to a file."),
     click.option("-q", "--quiet", is_flag=True, help="Print nothing when all is well."),
     click.option("-v", "--verbose", count=True, help="Add notes and the loader's messages; -vv lists every file."),
 )
@@ -121,18 +102,8 @@ def scan(
       abiscan --env LD_LIBRARY_PATH=/usr/local/cuda/lib64
       abiscan --format markdown        for a bug report
     """
-    settings = load_settings(_working_directory())
-    with ProgressBar() as progress:
-        report = api.scan(
-            *(targets or settings.targets),
-            python=python or settings.python,
-            env={**settings.env, **env},
-            platform=platform or settings.platform,
-            ignore=settings.ignore + ignore,
-            baseline=settings.baseline if baseline is None else baseline,
-            progress=progress,
-        )
-    _finish(report, strict or settings.strict, **output)
+    options = Settings(targets, python, env, platform, ignore, baseline, strict)
+    sys.exit(commands.run(lambda: commands.scan(options, Output(**output))))
 
 
 @cli.command(short_help="Diagnose an error log, or describe a finding code.")
@@ -149,12 +120,7 @@ def explain(log: tuple[str, ...], python: str | None, env: dict[str, str], **out
       abiscan explain 'ImportError: libcudnn.so.8: cannot open shared object file'
       abiscan explain undefined-symbol
     """
-    from abiscan.report.codes import describe_code
-
-    if len(log) == 1 and not os.path.exists(log[0]) and (description := describe_code(log[0])):
-        write(description, output["output"])
-    else:
-        _finish(api.explain(read_log(log), python=python, env=env), False, **output)
+    sys.exit(commands.run(lambda: commands.explain(log, Settings(python=python, env=env), Output(**output))))
 
 
 @cli.command(short_help="Show how a module, file, soname or symbol resolves.")
@@ -172,30 +138,5 @@ def why(name: str, target: str | None, python: str | None, env: dict[str, str], 
       abiscan why libcublasLt.so.12 .venv
       abiscan why c10::cuda::SetDevice
     """
-    settings = load_settings(_working_directory())
-    target = target or (None if os.path.isfile(name) else next(iter(settings.targets), None))
-    answer = api.why(name, target, python or settings.python, {**settings.env, **env}, platform or settings.platform)
-    write("".join(f"{printable(line)}\n" for line in answer.lines), None)
-    sys.exit(int(answer.fails))
-
-
-def _working_directory() -> str:
-    try:
-        return os.getcwd()
-    except OSError:
-        raise ScanError("the working directory no longer exists") from None
-
-
-def _finish(report: Report, strict: bool, form: str, output: str | None, quiet: bool, verbose: int) -> NoReturn:
-    verbosity = -1 if quiet else verbose
-    write(render(report, form, verbosity, colour=output is None and wants_colour()), output)
-    if form == "github" and (summary := os.environ.get("GITHUB_STEP_SUMMARY")):
-        write(render(report, "markdown", verbosity, colour=False), summary, append=True)
-    for target in report.unscanned:
-        _complain(str(target))
-    sys.exit(report.exit_status(strict))
-
-
-def run() -> None:
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so that scratch folders are removed
-    cli(prog_name="abiscan")
+    options = Settings((target,) if target else (), python, env, platform)
+    sys.exit(commands.run(lambda: commands.why(name, options)))

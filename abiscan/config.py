@@ -20,6 +20,18 @@ class Settings(NamedTuple):
     baseline: str | None = None
     strict: bool = False
 
+    def under(self, options: "Settings") -> "Settings":
+        """Options win, except that their variables and ignores add to these."""
+        return Settings(
+            options.targets or self.targets,
+            options.python or self.python,
+            {**self.env, **options.env},
+            options.platform or self.platform,
+            self.ignore + options.ignore,
+            self.baseline if options.baseline is None else options.baseline,
+            self.strict or options.strict,
+        )
+
 
 def nearest(word: str, choices: Collection[str], cutoff: float = 0.0) -> str | None:
     from difflib import get_close_matches
@@ -37,8 +49,12 @@ def read_text(path: str) -> str:
         raise ScanError(f"{path} is not UTF-8: save it in that encoding") from None
 
 
-def load_settings(folder: str) -> Settings:
+def load_settings() -> Settings:
     """From the nearest pyproject.toml, looking no higher than the repository's root."""
+    try:
+        folder = os.getcwd()
+    except OSError:
+        raise ScanError("the working directory no longer exists") from None
     while not os.path.isfile(path := os.path.join(folder, "pyproject.toml")):
         if os.path.exists(os.path.join(folder, ".git")) or folder == os.path.dirname(folder):
             return Settings()

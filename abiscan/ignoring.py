@@ -83,5 +83,5 @@ def _read_baseline(path: str) -> dict[Fact, int]:
             if isinstance(error, json.JSONDecodeError)
             else "it is not an abiscan report"
         )
-        raise ScanError(f"{path}: {reason}. Make one with `abiscan --format json --output {path}`") from None
+        raise ScanError(f"{path}: {reason}. Make one with `abiscan --baseline '' --format json -o {path}`") from None
     return known

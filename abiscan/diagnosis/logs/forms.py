@@ -13,6 +13,7 @@ class Form(NamedTuple):
 _PATH = r"""(?<![^\s'"`(=:,\[])[^\s'"`(=:,\[]{1,400}"""
 _FILE, _LIBRARY = rf"(?P<file>{_PATH})", rf"(?P<library>{_PATH})"
 _SYMBOL, _VERSION = r"(?P<symbol>[\w.$]*\w)", r"(?P<version>[\w.]*\w)"
+_NO_VERSION = rf"{_LIBRARY}: version [`'\u2018]?{_VERSION}[`'\u2019]? not found(?: \(required by (?P<file>[^\s)]+)\))?"
 
 _BY_CODE = {
     "undefined-symbol": [
@@ -24,20 +25,16 @@ _BY_CODE = {
         ),
         (b"Error relocating ", rf"Error relocating {_FILE}: {_SYMBOL}: symbol not found"),
     ],
-    "missing-version": [
-        (
-            b" not found",
-            rf"{_LIBRARY}: version [`'\u2018]?{_VERSION}[`'\u2019]? not found(?: \(required by (?P<file>[^\s)]+)\))?",
-        ),
-    ],
+    "missing-version": [(b"not found (required", _NO_VERSION), (b"' not found", _NO_VERSION)],
     "missing-library": [
         (b"cannot open shared", rf"{_LIBRARY}: cannot open shared object file(?:: No such file or directory)?"),
         (
-            b"Error loading shared",
+            b" shared library",
             rf"Error loading shared library {_LIBRARY}: [A-Za-z ]*[a-z](?: \(needed by (?P<file>[^\s)]+)\))?",
         ),
-        (b" not found", r"(?P<library>lib\w+\.so)[.*\[\]0-9-]* not found in the system path"),
-        (b" library", r"Error: (?:Unable to find (?P<library>[-\w]+) shared library|(?P<name>\w+) library not found)"),
+        (b"in the system path", r"(?P<library>lib\w+\.so)[.*\[\]0-9-]* not found in the system path"),
+        (b" shared library", r"Error: Unable to find (?P<library>[-\w]+) shared library"),
+        (b"library not found", r"Error: (?P<name>\w+) library not found"),
     ],
     "damaged-file": [
         (b"ELF", rf"{_FILE}: (?P<name>invalid ELF header|ELF (?:load command|file) [-/A-Za-z ]*(?:aligned|id|endian))"),
@@ -55,7 +52,7 @@ _BY_CODE = {
     "unsupported-cpu": [(b"CPU ISA level", rf"{_FILE}: CPU ISA level is lower than required")],
     "no-init-function": [(b"export function", r"does not define module export function \((?P<name>\w+)\)")],
     "numpy-abi": [
-        (b" not found", r"_ARRAY_API not found"),
+        (b"API not found", r"_ARRAY_API not found"),
         (b"compiled against", r"module (?:was )?compiled against (?:NumPy C-)?(?P<name>A[BP]I) version 0x\w+"),
         (b"compiled using NumPy", r"A module that was compiled using NumPy 1\.x"),
         (b" size changed", r"(?<!Warning: )numpy\.(?P<name>\w+) size changed, may indicate binary incompatibility"),
@@ -66,7 +63,7 @@ _BY_CODE = {
         (b"No such operator", r"No such operator (?P<name>\w+)::\w+"),
         (b"custom C++ ops", r"Couldn.t load custom C\+\+ ops"),
         (b"C++/CUDA extensions", r"(?P<name>xFormers) can.t load C\+\+/CUDA extensions"),
-        (b" library", r"Could not load this library: (?P<file>[^\s'\"]+)"),
+        (b"load this library", r"Could not load this library: (?P<file>[^\s'\"]+)"),
     ],
     "missing-file": [
         (b"No module named", r"No module named ['\"\u2018]?(?P<name>\w+(?:\.\w+)+|_\w+)"),
@@ -81,8 +78,7 @@ FORMS = [Form(trigger, code, pattern) for code, forms in _BY_CODE.items() for tr
 
 # Ordinary logs are full of these triggers, so a hit counts only with more of the message near it.
 CONTEXT = {
-    b" not found": re.compile(rb"version [^ ]{1,30} not found|found \(required|_ARRAY.{1,2}API|found in the system"),
-    b" library": re.compile(rb"shared library|library not found|this library"),
+    b"' not found": re.compile(rb"version [^ ]{1,30}' not found"),
     b"ELF": re.compile(rb"ELF (?:header|load|file|class)"),
     b" does not exist": re.compile(rb"::\w+ does"),
 }

@@ -34,7 +34,7 @@ def find_sightings(log: bytes) -> list[Sighting]:
         raise ScanError("the log is not UTF-8 text; if it is UTF-16, convert it with `iconv -f utf-16 -t utf-8`")
     if log.startswith((b"\x1f\x8b", b"PK\3\4", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ")):
         raise ScanError("the log is compressed: unpack it, as in `zcat LOG | abiscan explain`")
-    if not log.strip():
+    if not log or log.isspace():
         raise ScanError("the log is empty. Errors go to standard error, so pipe with `2>&1 |`")
     log = log.replace(b"\xc2\xa0", b" ")  # web pages paste spaces as no-break ones
     found: dict[tuple[str, ...], tuple[int, Sighting]] = {}
