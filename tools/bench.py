@@ -109,7 +109,7 @@ def image(scratch):
     run("umoci", "init", "--layout", scratch / "oci")
     run("umoci", "new", "--image", layout)
     layers = (
-        ["--dereference", *libraries, "/lib/x86_64-linux-gnu/libresolv.so.2"],
+        ["--dereference", *sorted({*libraries, "/lib/x86_64-linux-gnu/libresolv.so.2"})],
         [f"--exclude={base}/lib/*/site-packages/*", base],
         [venv],
     )
