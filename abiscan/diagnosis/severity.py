@@ -76,8 +76,7 @@ class Judge:
 
     def _ships(self, sonames: list[str]) -> bool:
         """Its own libraries, as opposed to an optional back end's."""
-        holders = [self._scene.census.by_name.get(name, ()) for name in sonames]
-        return all(any(self._scene.owner(file.path) is self._distribution for file in files) for files in holders)
+        return {path.rpartition("/")[2] for path in self._distribution.shared_objects}.issuperset(sonames)
 
     def _awaits_a_host(self, entry: Entry) -> bool:
         """It takes its symbols from the process on purpose: from an absent framework, or in place of a sibling."""

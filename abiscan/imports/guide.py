@@ -91,12 +91,8 @@ class UnitGuide:
     def _review(self) -> None:
         """Find who may supply what is pending, and let go of files that no import reaches and nobody else can cure."""
         unit, suppliers = self._unit, self._world.suppliers
-        others = {
-            entry: {each for name in names for each in suppliers(name)} - {unit}
-            for entry, names in self.pending.items()
-        }
-        self._suppliers: set[Unit] = set().union(*others.values())
-        stuck = [entry for entry, units in others.items() if entry.missing and not units]
+        self._sonames: set[str] = set().union(*self.pending.values())
+        stuck = [e for e, names in self.pending.items() if e.missing and all(suppliers(n) <= {unit} for n in names)]
         if len(unit.sources) > SMALL and len(stuck) <= _MOST_SEARCHED:
             for entry in stuck:
                 if not unit.may_reach(entry.stem) and not any(
@@ -110,12 +106,15 @@ class UnitGuide:
     def _matters(self, unit: Unit, flags: int) -> bool:
         if self.pending and unit.entries and flags & RTLD_GLOBAL:
             return True
-        goals = self._suppliers | self._broken
-        if unit in goals or (self.pending and self._is_own(unit)):
+        if unit in self._broken or (self.pending and self._is_own(unit)):
             return True
-        if not goals or unit.distribution is None:
+        goals = [self._broken, *map(self._world.suppliers, self._sonames if self.pending else ())]
+        if any(unit in each for each in goals):
+            return True
+        if not any(goals) or unit.distribution is None:
             return False
-        return not self._world.catalogue.dependencies(unit.distribution).isdisjoint(goal.distribution for goal in goals)
+        needed = self._world.catalogue.dependencies(unit.distribution)
+        return any(goal.distribution in needed and goal is not self._unit for each in goals for goal in each)
 
     def _may_load(self, unit: Unit, spec: Spec) -> bool:
         inside = tuple(f"{folder}/" for folder in spec.locations)

@@ -48,7 +48,7 @@ class Survey:
         self._examined: dict[Unit, Examination | None] = {}
         self._seen_broken: dict[Unit, set[Unit]] = {}
         selected = [unit for unit in list(world.units.values()) if self._is_selected(unit)]
-        for unit in selected:
+        for unit in self._suppliers_of(selected) + selected:
             self._examine(unit)
         for unit in selected:  # those that were examined before a package that they need was found broken
             if world.broken_dependencies(unit) - self._seen_broken.get(unit, set()) and unit not in world.broken:
@@ -74,6 +74,11 @@ class Survey:
 
         return Examination(self.target, self.world, unit, after, only)
 
+    def _suppliers_of(self, units: list[Unit]) -> list[Unit]:
+        """Whether or not they were asked about, it matters if these are broken."""
+        missing = {name for unit in units for entry in unit.entries for name in entry.missing}
+        return sorted({each for name in missing for each in self.world.suppliers(name)}, key=lambda each: each.name)
+
     def _is_selected(self, unit: Unit) -> bool:
         selected, origin = self.target.installation.selected, unit.spec and unit.spec.origin
         return bool(origin and selected(origin)) or any(selected(entry.path) for entry in unit.entries)
@@ -82,9 +87,6 @@ class Survey:
         if unit in self._examined:
             return
         self._examined[unit], world = None, self.world
-        for soname in {name for entry in unit.entries for name in entry.missing}:
-            for supplier in world.suppliers(soname):
-                self._examine(supplier)
         self._seen_broken[unit] = broken = world.broken_dependencies(unit)
         troubled = any(entry.faults or entry.path in world.threats for entry in unit.entries)
         if not unit.name or not (troubled or broken or unit.may_open_at_import):

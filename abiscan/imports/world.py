@@ -30,6 +30,7 @@ class World:
             for victim in contest.victims:
                 self.threats.setdefault(victim.path, set()).add(contest.soname)
         self._alone = [(entry.unit, entry.brings or ()) for entry in self.census.entries.values()]
+        self._by_soname: dict[str, frozenset[Unit]] = {}
         self.broken: set[Unit] = set()  # its own ordinary import fails
         self.active: set[Unit] = set()  # its import opens a library or changes the dlopen flags
 
@@ -55,10 +56,12 @@ class World:
                 found.setdefault(name, set()).add(unit)
         return found
 
-    def suppliers(self, soname: str) -> list[Unit]:
+    def suppliers(self, soname: str) -> frozenset[Unit]:
         """The packages whose import may load it."""
-        holders = {self._target.finder.unit(file.package) for file in self.census.by_name.get(soname, ())}
-        return [self.unit(name) for name in holders.union(self._suppliers.get(soname, ())) if name]
+        if soname not in self._by_soname:
+            holders = {self._target.finder.unit(file.package) for file in self.census.by_name.get(soname, ())}
+            self._by_soname[soname] = frozenset(map(self.unit, holders.union(self._suppliers.get(soname, ())) - {""}))
+        return self._by_soname[soname]
 
     def loads_libraries(self, unit: Unit) -> bool:
         """Whether importing it, or calling it, opens a library."""
