@@ -31,12 +31,15 @@ def _dispatch(words: list[str]) -> None:
 def _forget_scanned_folders() -> None:
     """The working directory and PYTHONPATH belong to what is being scanned, so abiscan imports nothing from them."""
     try:
-        named = {os.path.abspath(entry) for entry in [".", *os.environ.get("PYTHONPATH", "").split(os.pathsep)]}
+        here = os.getcwd()
+        listed = {os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry}
     except OSError:
         return
-    own = (os.path.dirname(os.path.dirname(os.path.abspath(__file__))), os.path.dirname(os.__file__))
+    home, stdlib = os.path.dirname(os.path.dirname(os.path.abspath(__file__))), os.path.dirname(os.__file__)
     installed = os.path.join(sys.prefix, "lib", f"python{sys.version_info[0]}.{sys.version_info[1]}", "site-packages")
-    named -= {*own, installed, os.path.join(own[1], "lib-dynload")}
+    if home in listed - {installed}:
+        listed.clear()  # abiscan itself comes from PYTHONPATH, and so may what it needs
+    named = {here, *listed} - {home, installed, stdlib, os.path.join(stdlib, "lib-dynload")}
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) not in named]
 
 

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 import abiscan
-from testdata.parts import ext, text
+from testdata.parts import ext, lib, text
 from tests.support import BROKEN, HEALTHY, command, loads, shown
 
 
@@ -51,6 +51,19 @@ def test_every_way_to_name_an_environment(make, tmp_path):
     healthy = make(*HEALTHY)
     assert command(cwd=tmp_path, env={"VIRTUAL_ENV": str(healthy.prefix)}).returncode == 0
     assert command(env={"PATH": str(built.prefix / "bin")}).returncode == 1
+
+
+def test_a_named_library_is_judged(make):
+    vendored = (
+        lib("pkg.libs/liba.so", needs="libb.so"),
+        lib("pkg.libs/libb.so"),
+        ext("liba.so", rpath="$ORIGIN/../pkg.libs"),
+    )
+    built = make(*vendored, lib("pkg/libplugin.so", uses="gone"), lib("$PREFIX/loose/libx.so.1", needs="libgone.so.1"))
+    assert shown(built.scan()) == shown(abiscan.scan(built.site / "pkg.libs/liba.so")) == []
+    assert shown(abiscan.scan(built.site / "pkg/libplugin.so")) == [("error", "undefined-symbol")]
+    assert shown(abiscan.scan(built.prefix / "loose/libx.so.1", python=built.prefix)) == [("error", "missing-library")]
+    assert "neither a Python interpreter nor" in command("/bin/ls").stderr
 
 
 def test_target_folder_is_judged_by_the_named_python(make, tmp_path):

@@ -140,6 +140,8 @@ def test_limits_and_a_full_disk(image, tmp_path):
     (tmp_path / "huge.tar").write_bytes(huge.tobuf(tarfile.GNU_FORMAT) + bytes(1024))
     assert "limit of 200 GiB" in command(tmp_path / "huge.tar").stderr
 
+    assert "is not an environment" in command("/dev/zero").stderr
+
     def little_room():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))

@@ -33,7 +33,7 @@ class Judge:
             return "note" if OPTIONAL_STANDARD_MODULES.match(entry.module or "") else "error"
         if not entry.faults:
             return "error" if cause is Cause.NUMPY and entry.undecided else "warning"
-        if entry.breaks:
+        if entry.breaks or (cause is not Cause.NO_INIT and self._scene.target.installation.is_named(entry.path)):
             return "error"
         if foreign:
             return self._foreign(entry)

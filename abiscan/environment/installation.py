@@ -43,6 +43,10 @@ class Installation:
     def selected(self, path: str) -> bool:
         return not self._only or self._real(path).startswith(self._only)
 
+    def is_named(self, path: str) -> bool:
+        """Whether the user asked about this very file."""
+        return bool(self._only) and self._real(path) in self._only
+
     def _real(self, path: str) -> str:
         if self.root.is_dir(path):
             return self.root.realpath(path).rstrip("/") + "/"

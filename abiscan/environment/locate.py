@@ -83,6 +83,8 @@ def select(system: System, target: str, python: str | None) -> Selection:
     if not root.is_dir(path):
         if posixpath.basename(path).startswith(("python", "pypy")) and ".so" not in posixpath.basename(path):
             return Selection(system, _behind_shim(system, path))
+        if not re.search(r"\.(so(\.[\w.]+)?|pyd)$", path):
+            raise ScanError("it is neither a Python interpreter nor a shared object")
     else:
         try:
             root.listing(path)
@@ -129,7 +131,7 @@ def _behind_shim(system: System, path: str) -> str:
         filter(None, map(root.text, files)), ""
     )
     installed = sorted(root.names(f"{home}/versions"), key=lambda name: (len(name), name), reverse=True)
-    for wanted in chosen.split():
+    for wanted in [*chosen.split(), name.removeprefix("python") if VERSIONED.fullmatch(name) else "system"]:
         for version in installed:
             if f"{version}.".startswith(f"{wanted}.") and root.is_file(
                 found := f"{home}/versions/{version}/bin/{name}"

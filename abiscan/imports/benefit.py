@@ -1,27 +1,29 @@
 """The benefit of the doubt: what code that could not be followed may have loaded from elsewhere in the environment."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from abiscan.data.suppliers import stem
-from abiscan.imports.census import Census
+from abiscan.environment.inventory import NativeFile
 from abiscan.imports.entry import Entry
 from abiscan.loader.library import Library
 from abiscan.loader.objects import Cause, Loaded
 from abiscan.loader.process import RTLD_GLOBAL, RTLD_NOW, Process
 
+FilesByName = Mapping[str, list[NativeFile]]
 
-def preload_libraries(census: Census, entry: Entry, process: Process) -> list[str]:
+
+def preload_libraries(files: FilesByName, entry: Entry, process: Process) -> list[str]:
     """Load those of its missing libraries that lie somewhere in the environment. Returns their names."""
-    return [name for name in entry.missing if _preload(census, name, process, set())]
+    return [name for name in entry.missing if _preload(files, name, process, set())]
 
 
-def _preload(census: Census, soname: str, process: Process, tried: set[str]) -> bool:
+def _preload(files: FilesByName, soname: str, process: Process, tried: set[str]) -> bool:
     tried.add(soname)
-    for file in census.by_name.get(soname, ()):
+    for file in files.get(soname, ()):
         if isinstance(process.linker.shelf.get(file.path), Library):
             for fault in process.attempt(file.path).faults:
                 if fault.cause is Cause.MISSING_LIBRARY and fault.name not in tried:
-                    _preload(census, fault.name, process, tried)
+                    _preload(files, fault.name, process, tried)
             if not process.dlopen(file.path).faults:
                 return True
     return False
@@ -35,6 +37,6 @@ def promote_definer(entry: Entry, candidates: Iterable[Loaded], process: Process
     return [f"{definer.path.rpartition('/')[2]} with RTLD_GLOBAL"]
 
 
-def holders(census: Census, soname: str) -> set[str]:
+def holders(files: FilesByName, soname: str) -> set[str]:
     """The top-level packages that ship some generation of a library."""
-    return {file.package.partition(".")[0] for file in census.files if stem(file.path) == stem(soname)}
+    return {file.package.partition(".")[0] for name in files if stem(name) == stem(soname) for file in files[name]}

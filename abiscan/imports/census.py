@@ -9,6 +9,7 @@ from itertools import chain
 from abiscan.data.packages import FRAMEWORKS
 from abiscan.environment.distribution import Distribution
 from abiscan.environment.inventory import NativeFile, native_file
+from abiscan.imports.benefit import preload_libraries
 from abiscan.imports.entry import Entry
 from abiscan.imports.extension import is_for_another_python, is_module, lacks_init
 from abiscan.imports.numpy_check import NumpyCheck
@@ -166,6 +167,18 @@ class Census:
             elif not name:
                 message = f"{path}: cannot open shared object file: No such file or directory"
                 self.entry(path, None, file.package).faults = [Fault(Cause.MISSING_FILE, message, path=path)]
+
+    def add_named_files(self) -> None:
+        """A library that the user names is judged, unless a module that loads it shows that it works."""
+        for file in self.files:
+            if self._target.installation.is_named(file.path) and file.path not in self.entries:
+                users = [entry for entry in self.modules.values() if file.name in (entry.brings or ())]
+                if not users or any(user.faults for user in users):
+                    self.attempt(
+                        entry := self.entry(file.path, None, file.package), process := self._target.process.fork()
+                    )
+                    if entry.missing and not entry.unit and preload_libraries(self.by_name, entry, process):
+                        self.attempt(entry, process)
 
     def add_libraries(self, may_open: Callable[[str, list[NativeFile]], bool]) -> None:
         """Those that no module needs. `may_open` says whether a package could open any of its own."""

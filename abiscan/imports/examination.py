@@ -131,7 +131,7 @@ class Examination:
             supplied = benefit.promote_definer(entry, self._possible_definers(entry), process)
         else:
             supplied = (
-                benefit.preload_libraries(self._census, entry, process)
+                benefit.preload_libraries(self._census.by_name, entry, process)
                 if sibling or self._may_have_missed(entry)
                 else []
             )
@@ -162,7 +162,7 @@ class Examination:
         """Whether a package that was imported but not followed ships the library, and may have said where."""
         if cause.path or cause.faults[0].cause is not Cause.MISSING_LIBRARY or cause.faults[0].user:
             return False
-        return any(map(self._tracer.has_passed_over, benefit.holders(self._census, cause.faults[0].name)))
+        return any(map(self._tracer.has_passed_over, benefit.holders(self._census.by_name, cause.faults[0].name)))
 
     def _excuse(self, causes: list[Opening], all_or_none: bool = False) -> None:
         """Take back the failures that some causes brought about; with `all_or_none`, one excuses all."""

@@ -16,6 +16,7 @@ class World:
         self.catalogue = target.installation.catalogue
         self.units: dict[str, Unit] = {}
         self.census = Census(target, meanwhile=self._find_units)
+        self.census.add_named_files()
         self.census.add_libraries(lambda name, files: self.unit(name).may_open(len(files)))
         for entry in self.census.entries.values():
             self.unit(entry.unit).entries.append(entry)

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from functools import cache
 from typing import IO
 
-from abiscan.elf.blob import Blob, BlobFile
+from abiscan.elf.blob import Blob, BlobFile, BytesBlob
 from abiscan.errors import ScanError
 from abiscan.roots import tools
 from abiscan.roots.archive import compression, decompressed, read_tar
@@ -39,13 +39,13 @@ class ImageOpener:
             tools.copy_from_registry(name, self._platform, folder := self._new_folder())
             return self._from_store(FolderRoot(folder), label, None)
         with tools.running(tool, "save", name) as output:
-            blob = self._scratch().copy(output.read)
+            blob = self._spool(output)
         return self._from_blob(blob, label, None)
 
     def from_stdin(self) -> System:
         if sys.stdin is None or sys.stdin.isatty():
             raise ScanError("nothing is piped in: try `docker save IMAGE | abiscan -`")
-        return self._from_blob(self._scratch().copy(sys.stdin.buffer.read), "standard input", None)
+        return self._from_blob(self._spool(sys.stdin.buffer), "standard input", None)
 
     def from_path(self, path: str, name: str | None) -> System:
         if os.path.isdir(path):
@@ -53,12 +53,19 @@ class ImageOpener:
         if not os.path.isfile(path):  # a pipe, as from <(docker save IMAGE)
             with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
                 os.set_blocking(pipe.fileno(), True)
-                return self._from_blob(self._scratch().copy(pipe.read), path, name)
+                return self._from_blob(self._spool(pipe), path, name)
         blob = HostRoot().open(path)
         if blob.read(0, 4) == tools.SQUASHFS_MAGIC or blob.read(32, 9) == tools.SIF_MAGIC:
             tools.unsquash(os.path.abspath(path), blob, folder := f"{self._new_folder()}/root")
             return _bare_root(FolderRoot(folder), path)._replace(is_container=False)
         return self._from_blob(blob, path, name)
+
+    def _spool(self, stream: IO[bytes]) -> Blob:
+        """Anything but an archive is not read beyond its first block, since it may never end."""
+        first = [stream.read(BLOCK)]
+        if not (is_tar(first[0]) or compression(first[0])):
+            return BytesBlob(first[0])
+        return self._scratch().copy(lambda size: first.pop() if first else stream.read(size))
 
     def _from_blob(self, blob: Blob, label: str, name: str | None) -> System:
         if not is_tar(blob.read(0, BLOCK)) and (kind := compression(blob.read(0, 8))):
