@@ -2,6 +2,7 @@
 
 import functools
 import glob
+import struct
 import subprocess
 import sysconfig
 from pathlib import Path
@@ -59,6 +60,14 @@ def test_agrees_with_pyelftools(kind):
         assert {index for _, index in found} >= {number for number, _ in defined}
         assert [ours.symbols.values[n] for n, _ in defined] == [symbol["st_value"] for _, symbol in defined]
         assert ours.symbols.find([(b"no_such_symbol", None)], Hashes()) == []
+
+
+def test_a_table_may_cross_segments_that_adjoin():
+    header = b"\x7fELF\2\1\1".ljust(16, b"\0") + struct.pack("<HHI3QI6H", 3, 62, 1, 0, 64, 0, 0, 64, 56, 2, 0, 0, 0)
+    segments = b"".join(
+        struct.pack("<II6Q", 1, 4, at, address, 0, 4, 4, 1) for at, address in ((180, 1000), (176, 1004))
+    )
+    assert Layout(BytesBlob(header + segments + b"efghabcd")).read(1002, 100) == b"cdefgh"
 
 
 @given(st.binary(max_size=40) | st.binary(min_size=500, max_size=1600))

@@ -19,6 +19,7 @@ _MACHINES = {
     EM_386: "i386", 8: "mips", 20: "ppc", EM_PPC64: "ppc64", EM_S390: "s390x", EM_ARM: "arm", EM_X86_64: "x86_64",
     EM_AARCH64: "aarch64", EM_RISCV: "riscv64", 258: "loongarch64",
 }  # fmt: skip
+_MOST_JOINED = 8
 _NATIVE_ORDER = "<" if sys.byteorder == "little" else ">"
 
 
@@ -80,14 +81,24 @@ class Layout:
         return None
 
     def read(self, address: int, size: int) -> bytes:
-        """Up to `size` bytes at a virtual address: fewer where the file's part of the segment ends."""
+        """Up to `size` bytes at a virtual address: fewer where what the file maps there ends."""
         if size > MAX_TABLE_BYTES:
             raise ElfError(f"a table is larger than the limit of {MAX_TABLE_BYTES >> 20} MiB")
+        data = self._within_segment(address, size)
+        if data is None:
+            raise ElfError("a table lies outside the file's segments")
+        for _ in range(_MOST_JOINED):  # patchelf can leave a table across segments that adjoin in memory
+            if len(data) == size or not (more := self._within_segment(address + len(data), size - len(data))):
+                break
+            data += more
+        return data
+
+    def _within_segment(self, address: int, size: int) -> bytes | None:
         for segment in reversed(self.loads):
             inside = address - segment.address
             if 0 <= inside < segment.file_size:
                 return self.blob.read(segment.offset + inside, min(size, segment.file_size - inside))
-        raise ElfError("a table lies outside the file's segments")
+        return None
 
     def unpack(self, fields: str, data: bytes, offset: int = 0) -> tuple[int, ...]:
         try:
