@@ -25,7 +25,6 @@ def missing_library(scene: Scene, problem: Problem) -> Diagnosis:
         by_name.setdefault(fault.name, fault)
     names, faults = list(by_name), list(by_name.values())
     explanations: tuple[Callable[[Scene, Problem, list[Fault]], Diagnosis | None], ...] = (
-        _unreadable,
         _unreadable, _deleted, _other_machine, _torch, _required, _other_generation, _dangling, _off_the_path,
     )  # fmt: skip
     found = next(filter(None, (explain(scene, problem, faults) for explain in explanations)), None) or _absent(

@@ -73,7 +73,7 @@ def cuda_stub(scene: Scene) -> Iterator[Draft]:
             continue
         fix = Fix(f"remove {loaded.path}, which only the build needed")
         if place.rule == "LD_LIBRARY_PATH":
-            kept = [each for each in scene.shell.entries(place.rule) if each != place.entry]
+            kept = scene.shell.without(place.rule, place.entry)
             fix = Fix(
                 f"take {place.entry} out of {place.rule}", scene.shell.set(place.rule, kept, severity == "warning")
             )

@@ -33,7 +33,7 @@ def by_variable(scene: Scene, entry: Entry) -> Diagnosis | None:
         if place.rule not in ("LD_LIBRARY_PATH", "LD_PRELOAD") or place in tried:
             continue
         tried.add(place)
-        kept = [each for each in scene.shell.entries(place.rule) if each != place.entry]
+        kept = scene.shell.without(place.rule, place.entry)
         if load := retry(entry, scene.linker.with_variable(place.rule, ":".join(kept))):
             soname = basename(name)
             good = next((each for each in load.scope if soname in (each.name, each.library.elf.soname)), None)

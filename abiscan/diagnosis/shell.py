@@ -57,6 +57,9 @@ class Shell:
         value = self._variables.get(name, "").replace(" " if name == "LD_PRELOAD" else ";", ":")
         return value.split(":") if value else []
 
+    def without(self, name: str, entry: str) -> list[str]:
+        return [each for each in self.entries(name) if each != entry]
+
     def set(self, name: str, entries: list[str], keep: bool = True) -> str:
         value = ":".join(dict.fromkeys(entries))
         if keep:

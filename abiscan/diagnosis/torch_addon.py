@@ -8,7 +8,6 @@ from abiscan.diagnosis.draft import Diagnosis
 from abiscan.diagnosis.mismatch import meet_requirements, move_package
 from abiscan.diagnosis.problems import Problem
 from abiscan.diagnosis.scene import Scene
-from abiscan.diagnosis.wording import listed
 from abiscan.environment.distribution import Distribution
 from abiscan.loader.binding import show
 from abiscan.model import Fix
@@ -114,8 +113,6 @@ def _cuda_build_on_cpu_torch(scene: Scene, addon: Distribution, torch: Distribut
             Fix(f"take {addon.name} from conda too, where it is built for this torch", scene.shell.run(*commands))
         )
     fixes.append(
-        Fix(
-            f"install the CPU build of {listed([addon])}, from the index that torch came from, or a CUDA build of torch"
-        )
+        Fix(f"install the CPU build of {addon}, from the index that torch came from, or a CUDA build of torch")
     )
     return Diagnosis(f"{addon} is a CUDA build, and {torch} is CPU-only", "this torch has no libtorch_cuda.so", fixes)

@@ -46,7 +46,7 @@ def _drafts(scene: Scene) -> list[Draft]:
 def _variable_at_fault(scene: Scene) -> Fix | None:
     for name in ("LD_PRELOAD", "LD_LIBRARY_PATH"):
         for entry in scene.shell.entries(name):
-            kept = [each for each in scene.shell.entries(name) if each != entry]
+            kept = scene.shell.without(name, entry)
             if not Process(scene.linker.with_variable(name, ":".join(kept))).startup.faults:
                 return Fix(f"take {entry} out of {name}", scene.shell.set(name, kept))
     return None

@@ -12,7 +12,6 @@ class CondaPackage(NamedTuple):
     version: str
     depends: tuple[str, ...]
     files: frozenset[str]  # absolute
-    sha256: dict[str, str]
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
@@ -44,13 +43,11 @@ class CondaPrefix:
         return self._read.get(name)
 
     def _parse(self, record: Any) -> CondaPackage:
-        paths = record.get("paths_data", {}).get("paths", [])
         return CondaPackage(
             str(record["name"]),
             str(record["version"]),
             tuple(map(str, record.get("depends", ()))),
             frozenset(f"{self.prefix}/{path}" for path in record.get("files", ())),
-            {f"{self.prefix}/{p['_path']}": str(p.get("sha256_in_prefix") or p.get("sha256", "")) for p in paths},
         )
 
     def absent_dependencies(self, packages: list[CondaPackage]) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from abiscan.environment.installation import Selection
 from abiscan.environment.interpreter import VERSIONED, BrokenInterpreter, read_interpreter
-from abiscan.environment.locate import is_environment, on_path, python_in
+from abiscan.environment.locate import is_environment, on_path, prefix_of, python_in
 from abiscan.errors import ScanError
 from abiscan.roots.base import Root, System
 
@@ -33,7 +33,7 @@ def environments_in(system: System) -> list[Selection]:
             interpreter = read_interpreter(others if found else system, python)
             found.setdefault((root.realpath(interpreter.prefix or "/"), interpreter.release), python)
         except BrokenInterpreter:
-            if is_environment(root, prefix := posixpath.dirname(posixpath.dirname(python))):
+            if is_environment(root, prefix := prefix_of(python)):
                 found.setdefault((root.realpath(prefix), ""), python)
         except (ScanError, OSError):
             continue  # Python 2, PyPy or a wrapper script

@@ -56,10 +56,10 @@ def default_python(system: System) -> str:
     """The active environment's, else ./.venv's, else the one on PATH. Never that of abiscan's own private venv."""
     root, variables = system.root, system.variables
     active = [variables.get("VIRTUAL_ENV"), variables.get("CONDA_PREFIX")]
-    pythons = [path for path in on_path(system, "python3") if not _is_private(root, _prefix_of(path))]
+    pythons = [path for path in on_path(system, "python3") if not _is_private(root, prefix_of(path))]
     if "PRE_COMMIT" in variables:
         # A commit from an editor has nothing activated, and an activated venv survives only on PATH.
-        activated = [prefix for prefix in map(_prefix_of, pythons) if root.is_file(f"{prefix}/pyvenv.cfg")]
+        activated = [prefix for prefix in map(prefix_of, pythons) if root.is_file(f"{prefix}/pyvenv.cfg")]
         prefixes = [variables.get("UV_PROJECT_ENVIRONMENT"), *_PROJECT_ENVIRONMENTS, *activated, *active]
         pythons = []
     else:
@@ -108,7 +108,7 @@ def select(system: System, target: str, python: str | None) -> Selection:
     return Selection(system, python or default_python(system), (folder,), (path,))
 
 
-def _prefix_of(python: str) -> str:
+def prefix_of(python: str) -> str:
     return posixpath.dirname(posixpath.dirname(python))
 
 

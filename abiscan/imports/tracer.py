@@ -52,7 +52,6 @@ class Tracer(Resolver):
         self.path: list[Value] = list(target.installation.path.entries)
         self._failures: dict[str, Raised] = {}
         self._running: list[tuple[Namespace, int]] = []  # with how many openings there were when each began
-        self._doubtful_imports = 0
         self.values |= {
             "sys.path": self.path,
             "importlib.import_module": Native(self._import_by_call, False),
@@ -89,7 +88,7 @@ class Tracer(Resolver):
 
     def _record(self, name: str, path: str | None, faults: list[Fault], load: Load | None, raises: str | None) -> None:
         opener = self._running[-1][0].spec.origin if self._running else None
-        opening = Opening(name, path, faults, load, opener or "", not (self.doubt or self._doubtful_imports))
+        opening = Opening(name, path, faults, load, opener or "")
         self.openings.append(opening)
         self._guide.opened(opening)
         if faults and raises:
@@ -227,8 +226,6 @@ class Tracer(Resolver):
     def _run_module(self, module: Namespace) -> None:
         module.begin()
         self._running.append((module, len(self.openings)))
-        doubtful = bool(self.doubt)
-        self._doubtful_imports += doubtful
         try:
             for number in range(len(module.source)):
                 if number not in module.ran and module.runs_in_turn(number):
@@ -236,7 +233,6 @@ class Tracer(Resolver):
                         break
                     self._run_statement(module, number)
         finally:
-            self._doubtful_imports -= doubtful
             self._running.pop()
 
 

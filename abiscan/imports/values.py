@@ -83,7 +83,6 @@ class Opening(NamedTuple):
     faults: Sequence[Fault]
     load: Load | None
     opener: str  # the source file that asked
-    certain: bool
 
 
 class Raised(Exception):

@@ -47,8 +47,10 @@ def identify(root: Root, loader_path: str, triplet: str) -> Libc:
         return Libc("musl", _version(_MUSL_RELEASE, code), tuple(filter(None, directories)))
     # Before 2.33 only libc.so.6, which lies beside the real loader, names the release.
     libc_path = f"{root.realpath(loader_path).rpartition('/')[0]}/libc.so.6"
-    banner = code if _version(_GLIBC_RELEASE, code) else root.open(libc_path).read(0, _MAX_BYTES)
-    version = _version(_GLIBC_RELEASE, banner)
+    banner, version = code, _version(_GLIBC_RELEASE, code)
+    if not version:
+        banner = root.open(libc_path).read(0, _MAX_BYTES)
+        version = _version(_GLIBC_RELEASE, banner)
     if not version:
         raise OSError(0, "neither glibc's nor musl's", loader_path)
     runs = [match[0].decode() for match in _DIRECTORIES.finditer(code)]
