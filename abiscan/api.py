@@ -12,7 +12,7 @@ from abiscan.errors import ScanError
 from abiscan.model import Report, Skipped
 
 if TYPE_CHECKING:
-    from abiscan.diagnosis.why import Answer
+    from abiscan.why import Answer
 
 Path = str | os.PathLike[str]
 
@@ -33,7 +33,7 @@ def scan(
     they are in `Report.unscanned`.
     """
     from abiscan.diagnosis.verdict import examine
-    from abiscan.targets import Request, batches, resolve
+    from abiscan.sources.targets import Request, batches, resolve
 
     started, report, ignores = time.perf_counter(), Report(), None
     if ignore or baseline:
@@ -61,7 +61,7 @@ def explain(log: str | bytes, *, python: Path | None = None, env: Mapping[str, s
 
     If the log's environment exists here, or `python` names one, that is scanned for the full answer.
     """
-    from abiscan.diagnosis.logs.explanation import explain_log
+    from abiscan.logs.explain import explain_log
 
     def scan_nearby(prefix: str | None) -> Report | None:
         if python:
@@ -77,8 +77,8 @@ def explain(log: str | bytes, *, python: Path | None = None, env: Mapping[str, s
 
 
 def why(name: str, target: str | None, python: str | None, env: Mapping[str, str], platform: str | None) -> "Answer":
-    from abiscan.diagnosis.why import answer
-    from abiscan.targets import Request, resolve
+    from abiscan.sources.targets import Request, resolve
+    from abiscan.why import answer
 
     if target is None and ".so" in name and os.path.isfile(name):
         target = name = os.path.abspath(name)

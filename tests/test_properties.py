@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from abiscan.diagnosis import demangle
 from abiscan.diagnosis.shell import join
 from abiscan.elf.blob import BytesBlob
-from abiscan.imports.source import Source
+from abiscan.python.source import Source
 from abiscan.report.escape import printable
 from abiscan.roots.archive import read_tar
 from abiscan.roots.folder import FolderRoot

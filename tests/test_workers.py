@@ -3,8 +3,8 @@
 import os
 from dataclasses import replace
 
-from abiscan.imports import census
-from abiscan.imports.workers import share
+from abiscan.scanner import alone as census
+from abiscan.scanner.workers import share
 from testdata.parts import other_package
 from testdata.scenarios import EXT, LIBS, A, alpha, stale_alpha
 from tests.support import shown

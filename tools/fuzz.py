@@ -22,26 +22,26 @@ with ExitStack() as instrumented:
         import atheris
 
         instrumented.enter_context(atheris.instrument_imports(include=["abiscan"]))
+    from abiscan.checks.numpy_build import read_build
     from abiscan.diagnosis import demangle
-    from abiscan.diagnosis.logs.explanation import explain_log
     from abiscan.elf.blob import BytesBlob
     from abiscan.elf.file import ElfFile
     from abiscan.elf.layout import ElfError, Layout
     from abiscan.environment.installation import Installation, Selection
     from abiscan.errors import ScanError
-    from abiscan.imports.numpy_abi import read_build
-    from abiscan.imports.startup import StartupGuide
-    from abiscan.imports.survey import tracing
-    from abiscan.imports.target import Target
-    from abiscan.imports.tracer import Tracer
     from abiscan.loader.cache import LdCache
     from abiscan.loader.library import Library
+    from abiscan.logs.explain import explain_log
+    from abiscan.python.runtime import Runtime
     from abiscan.report import text
     from abiscan.roots.archive import read_tar
     from abiscan.roots.base import System
     from abiscan.roots.host import HostRoot
     from abiscan.roots.scratch import Scratch
     from abiscan.roots.tree import TreeRoot
+    from abiscan.scanner.run import tracing
+    from abiscan.trace.importer import Tracer
+    from abiscan.trace.startup import StartupGuide
 
 SOURCE = b"""import ctypes, os, sys, glob, contextlib
 from ctypes.util import find_library
@@ -73,14 +73,14 @@ lib.absent.argtypes = []
 
 
 @cache
-def _target():
-    return Target(Installation(Selection(System(HostRoot(), {}, "/"), sys.executable)))
+def _runtime():
+    return Runtime(Installation(Selection(System(HostRoot(), {}, "/"), sys.executable)))
 
 
 def elf(data):
     with suppress(ElfError):
         file = ElfFile(Layout(BytesBlob(data)))
-        library, linker = Library(file), _target().linker
+        library, linker = Library(file), _runtime().linker
         linker.binder.supplied(library, [*file.required, *file.symbols.exports(b"Py")])
         file.symbols.references(file.symbols.undefined)
         assert file.x86_levels >= 0
@@ -106,9 +106,9 @@ def layer(data):
 
 
 def source(data):
-    target = _target()
+    runtime = _runtime()
     with tracing():
-        Tracer(target, target.process.fork(), StartupGuide(target)).trace_line(
+        Tracer(runtime, runtime.process.fork(), StartupGuide(runtime)).trace_line(
             "/pkg/a.py", data.decode("utf-8", "replace")
         )
 

@@ -6,17 +6,17 @@ from abiscan.diagnosis.problems import Problem, platform_differences
 from abiscan.diagnosis.scene import Scene
 from abiscan.diagnosis.shell import join
 from abiscan.diagnosis.supply import how_to_get
-from abiscan.diagnosis.wording import basename, counted, listed, subject
 from abiscan.elf.magic import LFS_POINTER, describe_non_elf
 from abiscan.environment.distribution import Distribution
-from abiscan.loader.objects import Cause
+from abiscan.loader.objects import LoaderFault
 from abiscan.model import Evidence, Fix
+from abiscan.wording import basename, counted, listed, subject
 
 
 def wrong_platform(scene: Scene, problem: Problem) -> Diagnosis:
     entry, users = problem.entries[0], problem.distributions
     built, here = (" and ".join(side) for side in zip(*platform_differences(scene, entry), strict=True))
-    installation, fixes = scene.target.installation, scene.installer.reinstall(users)
+    installation, fixes = scene.runtime.installation, scene.installer.reinstall(users)
     if entry.path.startswith(tuple(installation.stranded)):
         real = scene.root.realpath(installation.interpreter.path)
         cause = f"the venv was made with {built}, but its interpreter is now {real}, which sees none of its packages"
@@ -49,7 +49,7 @@ def damaged_file(scene: Scene, problem: Problem) -> Diagnosis:
             kind,
             "the real file was never fetched from Git LFS" if kind == LFS_POINTER else f"the loader says: {reason}",
         )
-    elif fault.cause is Cause.TRUNCATED:
+    elif fault.kind is LoaderFault.TRUNCATED:
         what, cause = "cut short", f"a copy or download did not finish, so {reason}"
     elif "align" in reason:
         what, cause = (
@@ -92,7 +92,7 @@ def _replace(scene: Scene, owners: list[Distribution], path: str) -> list[Fix]:
 
 def missing_file(scene: Scene, problem: Problem) -> Diagnosis:
     entry = problem.entries[0]
-    gone = [path for path, owner in scene.census.gone.items() if owner is entry.distribution] or [entry.path]
+    gone = [path for path, owner in scene.scan.deleted.items() if owner is entry.distribution] or [entry.path]
     return Diagnosis(
         f"{basename(entry.path)} was deleted from {entry.distribution}",
         f"the disk lacks {counted(len(gone), 'native file')} that its record lists, "

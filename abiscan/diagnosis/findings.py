@@ -11,9 +11,9 @@ from abiscan.diagnosis.problems import Problem
 from abiscan.diagnosis.scene import Scene
 from abiscan.diagnosis.signature import find_twin
 from abiscan.diagnosis.symbols import missing_version, undefined_symbol
-from abiscan.diagnosis.wording import basename
-from abiscan.imports.entry import Entry
 from abiscan.loader.binding import show
+from abiscan.python.results import Outcome
+from abiscan.wording import basename
 
 _DIAGNOSES: dict[str, Callable[[Scene, Problem], Diagnosis]] = {
     "missing-version": missing_version,
@@ -63,16 +63,16 @@ def _outcome(problem: Problem) -> str:
     more = f" and {others} more" if others else ""
     if not first.faults:
         verb = "partly fail" if problem.severity == "error" else "can misbehave"
-        return f"`import {first.unit}`{more} will work and then {verb}"
-    if first.breaks or (first.module and not first.opened) or first.module == first.unit:
+        return f"`import {first.package}`{more} will work and then {verb}"
+    if first.breaks or (first.module and not first.opened) or first.module == first.package:
         return f"`import {_import_name(first)}`{more} will fail"
     if first.opened:
-        return f"`import {first.unit}`{more} will not get its native code"
+        return f"`import {first.package}`{more} will not get its native code"
     return f"{basename(first.path)}{more} will not load"
 
 
-def _import_name(entry: Entry) -> str:
+def _import_name(entry: Outcome) -> str:
     name = entry.breaks or entry.module or ""
-    if entry.unit and name == f"{entry.unit}.{entry.unit}" and not entry.is_stand_in:
-        return entry.unit  # a package that loads its namesake under its own name, as cv2 does
+    if entry.package and name == f"{entry.package}.{entry.package}" and not entry.is_stand_in:
+        return entry.package  # a package that loads its namesake under its own name, as cv2 does
     return _PUBLIC_NAMES.get(name, name) if entry.distribution.name == "python" else name

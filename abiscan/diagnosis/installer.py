@@ -7,20 +7,20 @@ from urllib.parse import unquote, urlsplit
 
 from abiscan.data.packages import NOT_THE_INDEX_PROJECT
 from abiscan.diagnosis.shell import Shell, join
-from abiscan.diagnosis.wording import listed
 from abiscan.environment.distribution import Distribution
-from abiscan.environment.locate import on_path
-from abiscan.imports.target import Target
 from abiscan.model import Fix
+from abiscan.python.runtime import Runtime
+from abiscan.sources.local import on_path
+from abiscan.wording import listed
 
 _PLAIN = re.compile(r"[A-Za-z0-9][-\w.!+]*", re.ASCII)
 _UV_OPTIONS = {"--force-reinstall": "--reinstall", "--no-cache-dir": "--no-cache"}
 
 
 class Installer:
-    def __init__(self, target: Target, shell: Shell) -> None:
-        self._installation, self._catalogue, self._shell = target.installation, target.installation.catalogue, shell
-        self._python = shell.path(target.installation.interpreter.path)
+    def __init__(self, runtime: Runtime, shell: Shell) -> None:
+        self._installation, self._catalogue, self._shell = runtime.installation, runtime.installation.catalogue, shell
+        self._python = shell.path(runtime.installation.interpreter.path)
 
     def pip(self, like: Distribution | None, *arguments: str, verb: str = "install") -> str:
         """The bare command, as the tool that installed `like` spells it."""

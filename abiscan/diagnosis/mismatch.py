@@ -4,9 +4,9 @@ import re
 from typing import NamedTuple
 
 from abiscan.diagnosis.scene import Scene
-from abiscan.diagnosis.wording import listed
 from abiscan.environment.distribution import Distribution, normalise
 from abiscan.model import Fix
+from abiscan.wording import listed
 
 
 class Move(NamedTuple):

@@ -11,12 +11,12 @@ from abiscan.diagnosis.problems import Problem
 from abiscan.diagnosis.scene import Scene
 from abiscan.diagnosis.supply import how_to_get
 from abiscan.diagnosis.torch_addon import built_for_another_torch
-from abiscan.diagnosis.wording import basename, listed, subject
 from abiscan.environment.distribution import normalise
-from abiscan.imports.platforms import built_for
 from abiscan.loader.library import Effect
 from abiscan.loader.objects import Fault
 from abiscan.model import Evidence, Fix
+from abiscan.python.platforms import built_for
+from abiscan.wording import basename, listed, subject
 
 
 def missing_library(scene: Scene, problem: Problem) -> Diagnosis:
@@ -51,7 +51,7 @@ def _unreadable(scene: Scene, problem: Problem, faults: list[Fault]) -> Diagnosi
 
 def _deleted(scene: Scene, problem: Problem, faults: list[Fault]) -> Diagnosis | None:
     names = {basename(fault.name) for fault in faults}
-    gone = {path: owner for path, owner in scene.census.gone.items() if basename(path) in names}
+    gone = {path: owner for path, owner in scene.scan.deleted.items() if basename(path) in names}
     if not gone:
         return None
     path, owners = next(iter(gone)), list(dict.fromkeys(gone.values()))
@@ -68,10 +68,10 @@ def _other_machine(scene: Scene, problem: Problem, faults: list[Fault]) -> Diagn
     if not skipped:
         return None
     path, owner = skipped[0].path, scene.owner(skipped[0].path)
-    machine = built_for(scene.target, path).machine
+    machine = built_for(scene.runtime, path).machine
     return Diagnosis(
         f"the only {basename(path)} is for {machine}",
-        f"the loader passes over a file for another processor, and this is {scene.target.platform.machine}",
+        f"the loader passes over a file for another processor, and this is {scene.runtime.platform.machine}",
         scene.installer.reinstall([owner]) if owner else how_to_get(scene.shell, [faults[0].name]),
         [Evidence("has", scene.short(path), str(machine)), *scene.history(path)],
     )
@@ -191,8 +191,8 @@ def _off_the_path(scene: Scene, problem: Problem, faults: list[Fault]) -> Diagno
         fixes.insert(
             0, Fix("refresh the loader's cache", scene.shell.run("sudo " * (not scene.shell.dockerfile) + "ldconfig"))
         )
-    loaders = [unit.name for unit in scene.survey.world.suppliers(faults[0].name) if unit in scene.survey.world.active]
-    if loaders and problem.entries[0].unit not in loaders:
+    loaders = scene.scan.preloaders.get(faults[0].name, ())
+    if loaders and problem.entries[0].package not in loaders:
         fixes.append(Fix(f"import {min(loaders, key=len)} first, which loads it"))
     return Diagnosis(
         f"{faults[0].name} is installed where the loader does not look",
@@ -204,8 +204,8 @@ def _off_the_path(scene: Scene, problem: Problem, faults: list[Fault]) -> Diagno
 
 def _absent(scene: Scene, problem: Problem, names: list[str]) -> Diagnosis:
     entry = problem.entries[0]
-    user, where = entry.distribution, "the image" if scene.target.installation.system.image else "this system"
-    names = [name for name in names if name not in scene.census.by_name] or names  # its own lack only the others
+    user, where = entry.distribution, "the image" if scene.runtime.installation.system.image else "this system"
+    names = [name for name in names if name not in scene.inventory.by_name] or names  # its own lack only the others
     fixes = how_to_get(scene.shell, names, scene.installer, user)
     if any(stem(name) != basename(name).partition(".so")[0] or name.startswith(f"{user.site}/") for name in names):
         cause = f"that is a private library of {user}, which should have come with it"

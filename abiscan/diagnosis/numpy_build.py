@@ -1,25 +1,26 @@
 """Modules that were built for another NumPy."""
 
+from abiscan.checks.numpy_build import Build, installed_numpy
 from abiscan.diagnosis.draft import Diagnosis
 from abiscan.diagnosis.mismatch import declared
 from abiscan.diagnosis.problems import Problem
 from abiscan.diagnosis.scene import Scene
-from abiscan.diagnosis.wording import listed, subject
 from abiscan.model import Fix
+from abiscan.wording import listed, subject
 
 _LAST_OF_NUMPY_1 = "1.26.4"
 _FIRST_PYTHON_WITHOUT_IT = (3, 13)
 
 
 def numpy_abi(scene: Scene, problem: Problem) -> Diagnosis:
-    users, installer, check = problem.distributions, scene.installer, scene.census.numpy
-    builds = [check.builds[user] for user in users]
-    spec = scene.target.finder.find("numpy")
+    users, installer, present = problem.distributions, scene.installer, installed_numpy(scene.runtime)
+    builds = [fault.details for fault in problem.faults if isinstance(fault.details, Build)]
+    spec = scene.runtime.finder.find("numpy")
     numpy = scene.owner(spec.origin) if spec and spec.origin else None
-    installed = str(numpy) if numpy and numpy.version else "numpy {}.{}".format(*check.installed or (0, 0))
+    installed = str(numpy) if numpy and numpy.version else "numpy {}.{}".format(*present or (0, 0))
     built = f"{subject(users, 'was', 'were')} built for"
     oldest = max((build.oldest for build in builds if build.oldest), default=None)
-    if check.installed and builds[0].generation >= check.installed[0] and oldest:
+    if present and builds[0].generation >= present[0] and oldest:
         wanted = "{}.{}".format(*oldest)
         unmet = declared(scene, users[0], numpy) if numpy else None
         requirement = f"numpy>={wanted}" + ",<2" * any(build.generation == 1 for build in builds)
@@ -38,7 +39,7 @@ def numpy_abi(scene: Scene, problem: Problem) -> Diagnosis:
     )
     upgrade += [installer.rebuild(user, "NumPy 2") for user in users if user.name not in names]
     downgrade: list[Fix] = []
-    if scene.target.installation.interpreter.version < _FIRST_PYTHON_WITHOUT_IT and not scene.requirements.objectors(
+    if scene.runtime.installation.interpreter.version < _FIRST_PYTHON_WITHOUT_IT and not scene.requirements.objectors(
         "numpy", _LAST_OF_NUMPY_1
     ):
         downgrade = [installer.install("go back to NumPy 1, which all that is installed accepts", numpy, ["numpy<2"])]

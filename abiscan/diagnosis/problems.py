@@ -7,32 +7,32 @@ from abiscan.data.packages import MAIN_FEATURES
 from abiscan.diagnosis.scene import Scene
 from abiscan.diagnosis.severity import Judge
 from abiscan.environment.distribution import Distribution
-from abiscan.environment.wheel_tags import wheel_differences
-from abiscan.imports.entry import Entry
-from abiscan.imports.platforms import built_for
-from abiscan.loader.objects import Cause, Fault
+from abiscan.environment.tags import wheel_differences
+from abiscan.loader.objects import Fault, LoaderFault
 from abiscan.model import Severity
+from abiscan.python.platforms import built_for
+from abiscan.python.results import ModuleFault, Outcome
 
 CODES = {
-    Cause.MISSING_LIBRARY: "missing-library",
-    Cause.BAD_FILE: "damaged-file",
-    Cause.TRUNCATED: "damaged-file",
-    Cause.EXECUTABLE_STACK: "executable-stack",
-    Cause.VERSION: "missing-version",
-    Cause.CPU: "unsupported-cpu",
-    Cause.SYMBOL: "undefined-symbol",
-    Cause.STATIC_TLS: "static-tls",
-    Cause.NO_INIT: "no-init-function",
-    Cause.PLATFORM: "wrong-platform",
-    Cause.NUMPY: "numpy-abi",
-    Cause.MISSING_FILE: "missing-file",
+    LoaderFault.MISSING_LIBRARY: "missing-library",
+    LoaderFault.BAD_FILE: "damaged-file",
+    LoaderFault.TRUNCATED: "damaged-file",
+    LoaderFault.EXECUTABLE_STACK: "executable-stack",
+    LoaderFault.VERSION: "missing-version",
+    LoaderFault.CPU: "unsupported-cpu",
+    LoaderFault.SYMBOL: "undefined-symbol",
+    LoaderFault.STATIC_TLS: "static-tls",
+    ModuleFault.NO_INIT: "no-init-function",
+    ModuleFault.PLATFORM: "wrong-platform",
+    ModuleFault.NUMPY: "numpy-abi",
+    ModuleFault.MISSING_FILE: "missing-file",
 }
 
 
 class Problem(NamedTuple):
     code: str
     severity: Severity
-    entries: list[Entry]  # the most telling first
+    entries: list[Outcome]  # the most telling first
 
     @property
     def distributions(self) -> list[Distribution]:
@@ -42,30 +42,30 @@ class Problem(NamedTuple):
     def faults(self) -> list[Fault]:
         """Those of its own kind. A file for another platform may fail in any way."""
         every = [fault for entry in self.entries for fault in entry.complaints]
-        return [fault for fault in every if CODES[fault.cause] == self.code] or every
+        return [fault for fault in every if CODES[fault.kind] == self.code] or every
 
 
-def platform_differences(scene: Scene, entry: Entry) -> list[tuple[str, str]]:
+def platform_differences(scene: Scene, entry: Outcome) -> list[tuple[str, str]]:
     """What a failing file was built for and what is here, where that is why it fails."""
-    fault, own = entry.complaints[0], scene.target.platform
-    if entry.is_stand_in or fault.cause in (Cause.MISSING_FILE, Cause.NUMPY, Cause.NO_INIT):
+    fault, own = entry.complaints[0], scene.runtime.platform
+    if entry.is_stand_in or fault.kind in (ModuleFault.MISSING_FILE, ModuleFault.NUMPY, ModuleFault.NO_INIT):
         return []
-    found = built_for(scene.target, entry.path).differences(own)
-    if found and fault.cause is not Cause.PLATFORM:  # a file that was opened is named for this Python
+    found = built_for(scene.runtime, entry.path).differences(own)
+    if found and fault.kind is not ModuleFault.PLATFORM:  # a file that was opened is named for this Python
         found = [pair for pair in found if not pair[0].startswith("Python")]
     wheel = wheel_differences(entry.distribution.tags, own)
-    if fault.cause is Cause.PLATFORM:
+    if fault.kind is ModuleFault.PLATFORM:
         return found or wheel or [("another build of Python", f"Python {own.python}")]
     return found or [
-        pair for pair in wheel if fault.cause is not Cause.MISSING_LIBRARY or not pair[0].startswith("Python")
+        pair for pair in wheel if fault.kind is not LoaderFault.MISSING_LIBRARY or not pair[0].startswith("Python")
     ]
 
 
 def find_problems(scene: Scene) -> list[Problem]:
-    by_distribution: dict[Distribution, list[Entry]] = {}
-    for entry in scene.survey.entries:
+    by_distribution: dict[Distribution, list[Outcome]] = {}
+    for entry in scene.scan.reported:
         by_distribution.setdefault(entry.distribution, []).append(entry)
-    groups: dict[tuple[str, Severity, Hashable], list[Entry]] = {}
+    groups: dict[tuple[str, Severity, Hashable], list[Outcome]] = {}
     for entries in by_distribution.values():
         for problem in _problems_of(scene, entries):
             groups.setdefault((problem.code, problem.severity, _shared_cause(scene, problem)), []).extend(
@@ -74,13 +74,13 @@ def find_problems(scene: Scene) -> list[Problem]:
     return [Problem(code, severity, sorted(entries, key=_rank)) for (code, severity, _), entries in groups.items()]
 
 
-def _rank(entry: Entry) -> tuple[int, ...]:
-    is_main_package = entry.unit.lower() == entry.distribution.name.replace("-", "_")
+def _rank(entry: Outcome) -> tuple[int, ...]:
+    is_main_package = entry.package.lower() == entry.distribution.name.replace("-", "_")
     merits = entry.breaks, is_main_package, entry.opened, MAIN_FEATURES.search(entry.path), entry.module
     return *(not merit for merit in merits), len(entry.load.scope) if entry.load else 0
 
 
-def _problems_of(scene: Scene, entries: list[Entry]) -> Iterator[Problem]:
+def _problems_of(scene: Scene, entries: list[Outcome]) -> Iterator[Problem]:
     failing = [entry for entry in entries if entry.complaints]
     if not failing:
         return
@@ -89,9 +89,9 @@ def _problems_of(scene: Scene, entries: list[Entry]) -> Iterator[Problem]:
     severities = {entry: judge.severity(entry, entry in foreign) for entry in failing}
     if "error" not in severities.values():
         severities |= {entry: "error" for entry in failing if entry not in foreign and judge.leaves_nothing(entry)}
-    codes = {entry: "wrong-platform" if entry in foreign else CODES[entry.complaints[0].cause] for entry in failing}
+    codes = {entry: "wrong-platform" if entry in foreign else CODES[entry.complaints[0].kind] for entry in failing}
     errors = {(codes[entry], *entry.missing[:1]) for entry in failing if severities[entry] == "error"}
-    groups: dict[tuple[str, Severity], list[Entry]] = {}
+    groups: dict[tuple[str, Severity], list[Outcome]] = {}
     for entry in failing:
         # What fails in the same way as an error is part of that error.
         joins = entry.faults and entry.is_entry_point and (codes[entry], *entry.missing[:1]) in errors
@@ -108,7 +108,7 @@ def _shared_cause(scene: Scene, problem: Problem) -> Hashable:
     if problem.code == "missing-library":
         return frozenset(fault.name for fault in problem.faults)
     if problem.code == "numpy-abi":
-        return scene.census.numpy.builds[entry.distribution].generation
+        return getattr(fault.details, "generation", None)
     if problem.code == "missing-version":
         return scene.root.realpath(fault.path)
     culprit = fault.path or (fault.user.path if fault.user else entry.path)

@@ -4,20 +4,20 @@ from collections.abc import Callable, Iterator
 
 from abiscan.diagnosis.draft import Diagnosis, Draft
 from abiscan.diagnosis.scene import Scene
-from abiscan.diagnosis.wording import listed
 from abiscan.environment.distribution import Distribution
-from abiscan.imports.entry import Entry
 from abiscan.model import Fix, Severity
+from abiscan.python.results import Outcome
+from abiscan.wording import listed
 
 
-def _driver(entry: Entry) -> Diagnosis | None:
+def _driver(entry: Outcome) -> Diagnosis | None:
     if not entry.absent_drivers:
         return None
     cause = f"the driver's {listed(entry.absent_drivers)} is not here, and was counted as present"
     return Diagnosis("it needs the GPU driver at run time", cause, [], libraries=list(entry.absent_drivers))
 
 
-def _framework(entry: Entry) -> Diagnosis | None:
+def _framework(entry: Outcome) -> Diagnosis | None:
     if entry.framework is None:
         return None
     fixes = [Fix(f"import {entry.framework} first")]
@@ -26,13 +26,13 @@ def _framework(entry: Entry) -> Diagnosis | None:
     )
 
 
-def _undecided(entry: Entry) -> Diagnosis | None:
-    if not (entry.undecided and entry.module) or entry.warning:
+def _undecided(entry: Outcome) -> Diagnosis | None:
+    if not (entry.gap and entry.module) or entry.warning:
         return None
-    return Diagnosis("whether it loads cannot be told without running it", entry.undecided, [])
+    return Diagnosis("whether it loads cannot be told without running it", entry.gap.reason, [])
 
 
-_KINDS: dict[str, Callable[[Entry], Diagnosis | None]] = {
+_KINDS: dict[str, Callable[[Outcome], Diagnosis | None]] = {
     "needs-driver": _driver,
     "needs-import": _framework,
     "undecided": _undecided,
@@ -40,8 +40,8 @@ _KINDS: dict[str, Callable[[Entry], Diagnosis | None]] = {
 
 
 def notes(scene: Scene) -> Iterator[Draft]:
-    groups: dict[tuple[str, Distribution], tuple[Diagnosis, list[Entry]]] = {}
-    for entry in scene.survey.entries:
+    groups: dict[tuple[str, Distribution], tuple[Diagnosis, list[Outcome]]] = {}
+    for entry in scene.scan.reported:
         for code, describe in _KINDS.items() if not entry.faults else ():
             if diagnosis := describe(entry):
                 groups.setdefault((code, entry.distribution), (diagnosis, []))[1].append(entry)
@@ -62,8 +62,8 @@ def notes(scene: Scene) -> Iterator[Draft]:
 def cuda_stub(scene: Scene) -> Iterator[Draft]:
     """The driver is opened by name at run time, so look at what any process, or any module's own paths, would get."""
     loads = [
-        scene.target.process.attempt("libcuda.so.1"),
-        *(entry.load for entry in scene.survey.entries if "libcuda.so.1" in (entry.brings or ()) and entry.load),
+        scene.runtime.process.attempt("libcuda.so.1"),
+        *(entry.load for entry in scene.scan.reported if "libcuda.so.1" in entry.observation.brings and entry.load),
     ]
     found = {loaded.path: loaded for load in loads if (loaded := load.names.get("libcuda.so.1"))}
     for loaded in found.values():

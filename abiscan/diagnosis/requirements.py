@@ -6,7 +6,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
 
 from abiscan.environment.distribution import Distribution, normalise
-from abiscan.imports.target import Target
+from abiscan.python.runtime import Runtime
 
 
 def parse_version(text: str) -> Version | None:
@@ -27,16 +27,16 @@ def as_argument(requirement: Requirement, name: str | None = None) -> str:
 
 
 class Requirements:
-    def __init__(self, target: Target) -> None:
-        self._target, self._catalogue = target, target.installation.catalogue
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self._catalogue = runtime, runtime.installation.catalogue
 
     @cached_property
     def _markers(self) -> dict[str, str]:
-        python = "{}.{}".format(*self._target.installation.interpreter.version)
+        python = "{}.{}".format(*self._runtime.installation.interpreter.version)
         return {
             "python_version": python, "python_full_version": f"{python}.99", "implementation_version": f"{python}.99",
             "sys_platform": "linux", "platform_system": "Linux", "os_name": "posix", "extra": "",
-            "platform_machine": self._target.linker.layout.machine_name, "implementation_name": "cpython",
+            "platform_machine": self._runtime.linker.layout.machine_name, "implementation_name": "cpython",
             "platform_python_implementation": "CPython", "platform_release": "6.0",
         }  # fmt: skip
 

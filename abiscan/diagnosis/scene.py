@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 from abiscan.data.suppliers import stem
 from abiscan.diagnosis.shell import Shell
-from abiscan.diagnosis.wording import basename
 from abiscan.environment.conda import CondaPackage
 from abiscan.environment.distribution import Distribution
-from abiscan.imports.survey import Survey
 from abiscan.loader.library import Library
 from abiscan.loader.objects import Loaded
 from abiscan.model import Evidence, Fix
+from abiscan.scanner.result import Scan
+from abiscan.wording import basename
 
 if TYPE_CHECKING:
     from abiscan.diagnosis.installer import Installer
@@ -23,10 +23,14 @@ _USUAL_PLACES = ("/usr/local/lib", "/usr/local/lib64", "/usr/local/cuda/lib64")
 
 
 class Scene:
-    def __init__(self, survey: Survey) -> None:
-        self.survey, self.target, self.census = survey, survey.target, survey.census
-        self.root, self.linker, self.catalogue = self.target.root, self.target.linker, survey.world.catalogue
-        self.shell = Shell(self.target.installation.system)
+    def __init__(self, scan: Scan) -> None:
+        self.scan, self.runtime, self.inventory = scan, scan.runtime, scan.runtime.installation.inventory
+        self.root, self.linker, self.catalogue = (
+            self.runtime.root,
+            self.runtime.linker,
+            self.runtime.installation.catalogue,
+        )
+        self.shell = Shell(self.runtime.installation.system)
         self.advice: dict[str, Fix] = {}  # the fix that brings about each pin
         self.pins: dict[str, str] = {}  # the release of each project that earlier advice settles on
 
@@ -34,13 +38,13 @@ class Scene:
     def installer(self) -> "Installer":
         from abiscan.diagnosis.installer import Installer
 
-        return Installer(self.target, self.shell)
+        return Installer(self.runtime, self.shell)
 
     @cached_property
     def requirements(self) -> "Requirements":
         from abiscan.diagnosis.requirements import Requirements  # packaging is slow to import
 
-        return Requirements(self.target)
+        return Requirements(self.runtime)
 
     def owner(self, path: str) -> Distribution | None:
         return self.catalogue.owner(self.catalogue.tidy(path))
@@ -62,7 +66,7 @@ class Scene:
     def short(self, path: str) -> str:
         """From the sys.path entry that holds it."""
         tidy = self.catalogue.tidy(path)
-        inside = [entry for entry in self.target.installation.path.entries if tidy.startswith(f"{entry}/")]
+        inside = [entry for entry in self.runtime.installation.path.entries if tidy.startswith(f"{entry}/")]
         return tidy[len(max(inside, key=len)) + 1 :] if inside else tidy
 
     def picked(self, loaded: Loaded) -> Evidence:
@@ -79,14 +83,14 @@ class Scene:
             Evidence(
                 "layer",
                 f"step {step.number} {'deleted' if step.deleted else 'added'} {basename(path)}",
-                step.command[:100],
+                step.instruction,
             )
         ]
 
     @cached_property
     def _on_disk(self) -> dict[str, list[str]]:
         """The libraries in the environment and in the usual places, by what their generations have in common."""
-        interpreter, search = self.target.installation.interpreter, self.linker.search
+        interpreter, search = self.runtime.installation.interpreter, self.linker.search
         folders = [
             f"{interpreter.prefix}/lib",
             f"{interpreter.base_prefix}/lib",
@@ -96,7 +100,7 @@ class Scene:
             *_USUAL_PLACES,
             *(f"/opt/{name}/{lib}" for name in self.root.names("/opt") for lib in ("lib", "lib64")),
         ]
-        paths = [file.path for file in self.census.files]
+        paths = [file.path for file in self.inventory.files]
         paths += [
             f"{folder}/{name}" for folder in dict.fromkeys(folders) for name in self.root.names(folder) if ".so" in name
         ]

@@ -5,11 +5,11 @@ import re
 from abiscan.data.packages import FRAMEWORKS, MAIN_FEATURES, OPTIONAL_STANDARD_MODULES
 from abiscan.diagnosis.scene import Scene
 from abiscan.environment.distribution import Distribution
-from abiscan.imports.entry import Entry
-from abiscan.imports.platforms import is_foreign
 from abiscan.loader.library import Effect
-from abiscan.loader.objects import Cause, Fault
+from abiscan.loader.objects import Fault, LoaderFault
 from abiscan.model import Severity
+from abiscan.python.platforms import is_foreign
+from abiscan.python.results import ModuleFault, Outcome
 
 _BUILT_FOR = r"[-_]?(?:(?:cuda|cu|rocm|ffmpeg|avx|sse)\d\w*|cpu|gpu|cuda|avx)\b"
 
@@ -19,35 +19,35 @@ class Judge:
 
     def __init__(self, scene: Scene, distribution: Distribution) -> None:
         self._scene, self._distribution = scene, distribution
-        self._entries = scene.survey.by_distribution.get(distribution, [])
+        self._entries = [each for each in scene.scan.outcomes.values() if each.distribution is distribution]
         points = [entry for entry in self._entries if entry.is_entry_point and not entry.is_stand_in]
         self._nothing_loads = all(entry.faults for entry in points)
         modules = [entry for entry in points if entry.module]
-        self._all_gone = all(entry.cause is Cause.MISSING_FILE for entry in modules or self._entries)
+        self._all_gone = all(entry.kind is ModuleFault.MISSING_FILE for entry in modules or self._entries)
         self._no_module_loads = all(entry.faults for entry in modules)
         self._working = {_variant(entry) for entry in self._entries if not entry.faults}
 
-    def severity(self, entry: Entry, foreign: bool) -> Severity:
-        cause = entry.complaints[0].cause
+    def severity(self, entry: Outcome, foreign: bool) -> Severity:
+        cause = entry.complaints[0].kind
         if self._distribution is self._scene.catalogue.python:
             return "note" if OPTIONAL_STANDARD_MODULES.match(entry.module or "") else "error"
         if not entry.faults:
-            return "error" if cause is Cause.NUMPY and entry.undecided else "warning"
-        if entry.breaks or (cause is not Cause.NO_INIT and self._scene.target.installation.is_named(entry.path)):
+            return "error" if cause is ModuleFault.NUMPY and entry.gap else "warning"
+        if entry.breaks or (cause is not ModuleFault.NO_INIT and self._scene.runtime.installation.is_named(entry.path)):
             return "error"
         if foreign:
             return self._foreign(entry)
-        if cause is Cause.MISSING_FILE:
+        if cause is ModuleFault.MISSING_FILE:
             return "error" if entry.opened or (self._all_gone and entry.module) else "note"
         if not entry.is_entry_point:
             return "note"
-        if _variant(entry) in self._working and not (entry.opened and cause is not Cause.MISSING_LIBRARY):
+        if _variant(entry) in self._working and not (entry.opened and cause is not LoaderFault.MISSING_LIBRARY):
             return "note"
-        if cause is Cause.NO_INIT:
+        if cause is ModuleFault.NO_INIT:
             return "error" if entry.opened else "note"
-        if cause is Cause.SYMBOL and not (entry.opened or self._no_module_loads) and self._awaits_a_host(entry):
+        if cause is LoaderFault.SYMBOL and not (entry.opened or self._no_module_loads) and self._awaits_a_host(entry):
             return "note"
-        if cause is not Cause.MISSING_LIBRARY or any(map(_met_foreign_copy, entry.faults)):
+        if cause is not LoaderFault.MISSING_LIBRARY or any(map(_met_foreign_copy, entry.faults)):
             return "error"
         if entry.module and self._no_module_loads and self._ships(entry.missing):
             return "error"
@@ -55,19 +55,19 @@ class Judge:
             return "error"
         return "warning" if MAIN_FEATURES.search(entry.path) else "note"
 
-    def leaves_nothing(self, entry: Entry) -> bool:
+    def leaves_nothing(self, entry: Outcome) -> bool:
         """Whether a failure that would be a note is all there is to the distribution."""
-        if not (entry.faults and entry.is_entry_point) or entry.cause is Cause.MISSING_FILE:
+        if not (entry.faults and entry.is_entry_point) or entry.kind is ModuleFault.MISSING_FILE:
             return False
         if self._distribution is self._scene.catalogue.python:
             return False
-        if entry.cause is Cause.NO_INIT:
-            return all(other.opened or other.cause is Cause.NO_INIT for other in self._entries)
+        if entry.kind is ModuleFault.NO_INIT:
+            return all(other.opened or other.kind is ModuleFault.NO_INIT for other in self._entries)
         return self._nothing_loads
 
-    def _foreign(self, entry: Entry) -> Severity:
+    def _foreign(self, entry: Outcome) -> Severity:
         """Files for other platforms are often shipped on purpose."""
-        if is_foreign(self._scene.target, self._distribution):
+        if is_foreign(self._scene.runtime, self._distribution):
             return "error"
         tags = self._distribution.tags
         if tags and all(platform == "any" for _, _, platform in tags):
@@ -78,11 +78,11 @@ class Judge:
         """Its own libraries, as opposed to an optional back end's."""
         return {path.rpartition("/")[2] for path in self._distribution.shared_objects}.issuperset(sonames)
 
-    def _awaits_a_host(self, entry: Entry) -> bool:
+    def _awaits_a_host(self, entry: Outcome) -> bool:
         """It takes its symbols from the process on purpose: from an absent framework, or in place of a sibling."""
         scene, reference = self._scene, entry.faults[0].symbols[0]
         if any(
-            each.symbols.match(reference[0]) and not scene.target.finder.find(key) for key, each in FRAMEWORKS.items()
+            each.symbols.match(reference[0]) and not scene.runtime.finder.find(key) for key, each in FRAMEWORKS.items()
         ):
             return True
         siblings = [each.load.scope[0] for each in self._entries if each.module and not each.faults and each.load]
@@ -98,7 +98,7 @@ def _met_foreign_copy(fault: Fault) -> bool:
     return any(attempt.refusal.effect is Effect.SKIPPED and attempt.place.owner for attempt in fault.attempts)
 
 
-def _variant(entry: Entry) -> str:
+def _variant(entry: Outcome) -> str:
     """The same for files that differ only in the CUDA, FFmpeg or processor that they were built for."""
     folder, _, name = entry.path.rpartition("/")
     pattern = _BUILT_FOR if entry.module else rf"{_BUILT_FOR}|\d+$"

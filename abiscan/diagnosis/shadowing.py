@@ -2,27 +2,27 @@
 
 from abiscan.diagnosis.draft import Diagnosis
 from abiscan.diagnosis.scene import Scene, rule_of
-from abiscan.diagnosis.wording import basename
-from abiscan.imports.entry import Entry
 from abiscan.loader.linker import Linker
 from abiscan.loader.objects import Load, Loaded
 from abiscan.model import Evidence, Fix
+from abiscan.python.results import Outcome
+from abiscan.wording import basename
 
 _MOST_COPIES = 6
 
 
-def retry(entry: Entry, linker: Linker, first: str | None = None) -> Load | None:
+def retry(entry: Outcome, linker: Linker, first: str | None = None) -> Load | None:
     """The entry's load under other settings, if it then succeeds."""
-    if entry.process is None or entry.load is None:
+    if entry.observation.process is None or entry.load is None:
         return None
     path = entry.load.scope[0].path if entry.load.scope else entry.faults[0].name
-    load = entry.process.replay(linker, first).attempt(path)
+    load = entry.observation.process.replay(linker, first).attempt(path)
     return None if load.faults else load
 
 
-def by_variable(scene: Scene, entry: Entry) -> Diagnosis | None:
+def by_variable(scene: Scene, entry: Outcome) -> Diagnosis | None:
     """An entry of LD_PRELOAD or LD_LIBRARY_PATH that the load is better off without."""
-    if entry.process is None or entry.load is None:
+    if entry.observation.process is None or entry.load is None:
         return None
     fault = entry.faults[0]
     involved = [each for each in (fault.provider, fault.user) if each] + entry.load.scope[::-1]
@@ -56,7 +56,7 @@ def by_variable(scene: Scene, entry: Entry) -> Diagnosis | None:
     return None
 
 
-def better_copy(scene: Scene, entry: Entry, suspects: list[Loaded]) -> tuple[Loaded, str] | None:
+def better_copy(scene: Scene, entry: Outcome, suspects: list[Loaded]) -> tuple[Loaded, str] | None:
     """The loaded copy that is at fault, and one on disk with which the load succeeds."""
     fault, binder = entry.faults[0], scene.linker.binder
     for loaded in suspects:

@@ -3,9 +3,9 @@
 from abiscan.data.suppliers import cuda_release, supplier
 from abiscan.diagnosis.installer import Installer
 from abiscan.diagnosis.shell import Shell, join
-from abiscan.diagnosis.wording import basename, listed
 from abiscan.environment.distribution import Distribution
 from abiscan.model import Fix
+from abiscan.wording import basename, listed
 
 
 def how_to_get(

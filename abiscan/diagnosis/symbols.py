@@ -10,12 +10,12 @@ from abiscan.diagnosis.problems import Problem
 from abiscan.diagnosis.scene import Scene
 from abiscan.diagnosis.signature import Twin
 from abiscan.diagnosis.torch_addon import built_for_another_torch
-from abiscan.diagnosis.wording import basename, listed, natural, subject
 from abiscan.environment.distribution import Distribution
 from abiscan.loader.binding import show
 from abiscan.loader.library import Library
 from abiscan.loader.objects import Fault, Loaded
 from abiscan.model import Evidence, Fix
+from abiscan.wording import basename, listed, natural, subject
 
 PYTHON_API = re.compile(r"_?Py[A-Z_]")
 _FAMILY = re.compile(rb"_Z[A-Z]*\d+[A-Za-z]\w{1,3}|_*[A-Za-z][a-z]+\d*(_|(?=[A-Z]))|_*[A-Z]{2,}_")
@@ -112,9 +112,9 @@ def _has_declared_fix(scene: Scene, user: Distribution, provider: Loaded) -> boo
 
 
 def _other_python(scene: Scene, user: Distribution, symbol: str) -> Diagnosis:
-    python = f"Python {scene.target.platform.python}"
+    python = f"Python {scene.runtime.platform.python}"
     built = [f"3.{match[1]}" for tag, _, _ in user.tags if (match := re.fullmatch(r"cp3(\d+)", tag))]
-    if built and scene.target.platform.python not in built:
+    if built and scene.runtime.platform.python not in built:
         cause = f"its wheel is for Python {built[0]} and later, and {python} has no {symbol}"
         return Diagnosis(f"{user} was built for a newer Python", cause, scene.installer.reinstall([user]))
     fixes = [
@@ -163,7 +163,7 @@ def _other_build(scene: Scene, user: Distribution, fault: Fault, provider: Loade
 def _underlinked(scene: Scene, user: Distribution, fault: Fault) -> Diagnosis:
     symbol = show(fault.symbols[0][0])
     folders = tuple({f"/{top}{end}" for top in user.top_levels for end in ("/", ".libs/")})
-    nearby = [file.path for file in scene.census.files if any(folder in file.path for folder in folders)]
+    nearby = [file.path for file in scene.inventory.files if any(folder in file.path for folder in folders)]
     for path in [*nearby[:200], *scene.copies("libstdc++.so.6")]:
         library = scene.linker.shelf.get(path)
         if isinstance(library, Library) and scene.linker.binder.supplied(library, fault.symbols[:1]):

@@ -2,10 +2,10 @@
 
 from abiscan.diagnosis.draft import Diagnosis
 from abiscan.diagnosis.scene import Scene
-from abiscan.diagnosis.wording import basename, listed
 from abiscan.environment.distribution import Distribution
 from abiscan.loader.objects import Loaded
 from abiscan.model import Evidence, Fix
+from abiscan.wording import basename, listed
 
 _PIECE = 4 << 20
 

@@ -14,7 +14,7 @@ from abiscan.model import Fix
 
 
 def built_for_another_torch(scene: Scene, problem: Problem) -> Diagnosis | None:
-    addon, spec = problem.entries[0].distribution, scene.target.finder.find("torch")
+    addon, spec = problem.entries[0].distribution, scene.runtime.finder.find("torch")
     torch = scene.owner(spec.origin) if spec and spec.origin else None
     symbols = [show(name) for fault in problem.faults for name, _ in fault.symbols]
     libraries = [name for entry in problem.entries for name in entry.missing]
@@ -64,7 +64,7 @@ def _needs(scene: Scene, problem: Problem) -> tuple[set[str], int | None]:
 
 
 def _cuda_of(scene: Scene) -> int | None:
-    entry = scene.census.modules.get("torch._C")
+    entry = scene.scan.modules.get("torch._C")
     names = (loaded.name for loaded in entry.load.scope) if entry and entry.load else ()
     return next((cuda_release(name) for name in names if stem(name) == "libcudart"), None)
 
@@ -72,7 +72,7 @@ def _cuda_of(scene: Scene) -> int | None:
 def _fixes(scene: Scene, addon: Distribution, torch: Distribution, fits: list[Release]) -> list[Fix]:
     from abiscan.diagnosis.requirements import allows
 
-    python, asked = scene.target.platform.python, scene.requirements.of(addon, "torch")
+    python, asked = scene.runtime.platform.python, scene.requirements.of(addon, "torch")
     usable = [release.version for release in fits if python in release.pythons]
     usable = [version for version in usable if all(allows(each, version) for each in asked)] or usable
     rebuild = scene.installer.rebuild(addon, "the installed torch")
@@ -96,7 +96,7 @@ def _fixes(scene: Scene, addon: Distribution, torch: Distribution, fits: list[Re
 
 
 def _without_torch(scene: Scene, addon: Distribution, fits: list[Release]) -> Diagnosis:
-    usable = [release.version for release in fits if scene.target.platform.python in release.pythons]
+    usable = [release.version for release in fits if scene.runtime.platform.python in release.pythons]
     fix = scene.installer.install("install torch", addon, [f"torch=={usable[-1]}" if usable else "torch"])
     return Diagnosis("torch is not installed", f"{addon} is built on torch {releases.span(fits)}".strip(), [fix])
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from abiscan.data import torch_index
 from abiscan.data.packages import FRAMEWORKS
 from abiscan.data.torch_index import Release
-from abiscan.diagnosis.wording import listed, natural
+from abiscan.wording import listed, natural
 
 
 def is_torchs(name: str) -> bool:

@@ -8,32 +8,33 @@ from abiscan.diagnosis.scene import Scene
 from abiscan.environment.installation import Installation, Selection
 from abiscan.environment.interpreter import BrokenInterpreter
 from abiscan.errors import ScanError
-from abiscan.imports.survey import Survey, tracing
-from abiscan.imports.target import Target
 from abiscan.loader.process import Process
 from abiscan.model import SEVERITIES, Environment, Fix, Module, Report, Skipped
+from abiscan.python.runtime import Runtime
+from abiscan.scanner.run import scan_environment
 
 
 def examine(selection: Selection, number: int) -> Report:
     """`number` is the environment's place in the whole report."""
     try:
-        target = Target(Installation(selection))
+        runtime = Runtime(Installation(selection))
     except BrokenInterpreter as broken:
         environment = Environment(
             broken.python, "unknown", "unknown", "unknown", (), broken.python, 0, selection.system.image
         )
         return Report((environment,), findings=tuple(finish([_cannot_start(broken.python, broken.reason)], number)))
-    with tracing():
-        scene = Scene(Survey(target))
-        drafts = _drafts(scene)
+    scene = Scene(scan_environment(runtime))
+    drafts = _drafts(scene)
     return Report(
-        (_environment(target, selection),), _modules(scene, number), tuple(finish(drafts, number)), _skipped(target)
+        (_environment(runtime, selection),), _modules(scene, number), tuple(finish(drafts, number)), _skipped(runtime)
     )
 
 
 def _drafts(scene: Scene) -> list[Draft]:
-    if faults := scene.target.process.startup.faults:
-        return [_cannot_start(scene.target.installation.interpreter.path, faults[0].message, _variable_at_fault(scene))]
+    if faults := scene.runtime.process.startup.faults:
+        return [
+            _cannot_start(scene.runtime.installation.interpreter.path, faults[0].message, _variable_at_fault(scene))
+        ]
     drafts = []
     if problems := find_problems(scene):
         from abiscan.diagnosis.findings import diagnose  # a healthy scan has no use for it
@@ -60,8 +61,8 @@ def _cannot_start(python: str, reason: str, fix: Fix | None = None) -> Draft:
     )
 
 
-def _environment(target: Target, selection: Selection) -> Environment:
-    installation, interpreter = target.installation, target.installation.interpreter
+def _environment(runtime: Runtime, selection: Selection) -> Environment:
+    installation, interpreter = runtime.installation, runtime.installation.interpreter
     catalogue = installation.catalogue
     count = len(catalogue.by_name)
     if selection.only:
@@ -69,27 +70,27 @@ def _environment(target: Target, selection: Selection) -> Environment:
             catalogue.owner(file.path) for file in installation.inventory.files if installation.selected(file.path)
         }
         count = len(owners.union(each for each in catalogue.all if installation.selected(each.info)))
-    libc, machine, path = str(target.linker.libc), target.linker.layout.machine_name, tuple(installation.path.entries)
+    libc, machine, path = str(runtime.linker.libc), runtime.linker.layout.machine_name, tuple(installation.path.entries)
     return Environment(
         interpreter.path, interpreter.release, libc, machine, path, interpreter.prefix, count, selection.system.image
     )
 
 
 def _modules(scene: Scene, number: int) -> tuple[Module, ...]:
-    starts, selected = not scene.target.process.startup.faults, scene.target.installation.selected
+    starts, selected = not scene.runtime.process.startup.faults, scene.runtime.installation.selected
     found = [
         Module(name, entry.path, entry.distribution.name, starts and entry.loads, number)
-        for name, entry in scene.census.modules.items()
+        for name, entry in scene.scan.modules.items()
     ]
-    for name, file in scene.census.shadowed:
+    for name, file in scene.scan.shadowed:
         owner = scene.owner(file.path)
         found.append(Module(name, file.path, owner.name if owner else None, starts, number))
     return tuple(sorted((module for module in found if selected(module.path)), key=lambda module: module.name))
 
 
-def _skipped(target: Target) -> tuple[Skipped, ...]:
-    folders = target.installation.inventory.skipped
-    if site := next((each for each in folders if each.path in target.installation.path.sites), None):
+def _skipped(runtime: Runtime) -> tuple[Skipped, ...]:
+    folders = runtime.installation.inventory.skipped
+    if site := next((each for each in folders if each.path in runtime.installation.path.sites), None):
         raise ScanError(str(site))
-    files = [Skipped(*each) for each in (target.linker.shelf.unreadable | target.root.unread).items()]
-    return tuple(dict.fromkeys([*folders, *files, *target.skipped]))
+    files = [Skipped(*each) for each in (runtime.linker.shelf.unreadable | runtime.root.unread).items()]
+    return tuple(dict.fromkeys([*folders, *files, *runtime.skipped]))

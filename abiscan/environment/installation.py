@@ -7,7 +7,19 @@ from abiscan.environment.catalogue import Catalogue
 from abiscan.environment.interpreter import read_interpreter
 from abiscan.environment.inventory import Inventory
 from abiscan.environment.search_path import SearchPath
+from abiscan.model import Skipped
 from abiscan.roots.base import System
+
+
+class RefusedWheel(NamedTuple):
+    """A wheel that the installer would refuse for its tags."""
+
+    path: str
+    name: str  # the project's, normalised
+    version: str
+    tags: str  # as in the file's name
+    built_for: str  # what it asks for, such as "glibc 2.99"
+    here: str  # what the environment has in its place, such as "glibc 2.36"
 
 
 class Selection(NamedTuple):
@@ -15,6 +27,7 @@ class Selection(NamedTuple):
     python: str
     extra_path: tuple[str, ...] = ()  # folders to put on sys.path
     only: tuple[str, ...] = ()  # files and folders to report on; none means all
+    refused: tuple[RefusedWheel, ...] = ()
 
 
 class Installation:
@@ -39,6 +52,11 @@ class Installation:
             entry for entry in self.path.entries if entry not in (self.interpreter.stdlib, self.interpreter.dynload)
         ]
         return Catalogue(self.root, self.interpreter, self.path, folders + self.stranded)
+
+    @property
+    def unreadable(self) -> list[Skipped]:
+        """The files and folders on sys.path that the user may not read. Complete once the scan has run."""
+        return []
 
     def selected(self, path: str) -> bool:
         return not self._only or self._real(path).startswith(self._only)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from abiscan.model import Skipped
@@ -40,6 +41,14 @@ class Inventory:
         self.listings: dict[str, Listing] = {}  # links are sorted into files and directories
         self.skipped: list[Skipped] = []
         self._linked: set[Hashable] = set()
+
+    @cached_property
+    def by_name(self) -> dict[str, list[NativeFile]]:
+        """The files by their last path component. Only for use after the walk."""
+        found: dict[str, list[NativeFile]] = {}
+        for file in self.files:
+            found.setdefault(file.name, []).append(file)
+        return found
 
     def listing(self, folder: str) -> Listing:
         if folder not in self.listings:

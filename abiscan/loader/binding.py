@@ -13,7 +13,7 @@ from abiscan.elf.relocations import relocations
 from abiscan.elf.symbols import Reference
 from abiscan.loader.libc import Libc
 from abiscan.loader.library import Library
-from abiscan.loader.objects import Cause, Fault, Loaded
+from abiscan.loader.objects import Fault, Loaded, LoaderFault
 
 _EXPORTS = attrgetter("elf.symbols.count")
 _BINDINGS = (sym.STB_GLOBAL, sym.STB_WEAK, sym.STB_GNU_UNIQUE)
@@ -144,7 +144,14 @@ class Binder:
             and self.supplied(provider.library, used[:1])
         ):
             return Fault(
-                Cause.VERSION, _CHECK_MATCH, provider.name, provider.path, user, provider, version or "", kills=True
+                LoaderFault.VERSION,
+                _CHECK_MATCH,
+                provider.name,
+                provider.path,
+                user,
+                provider,
+                version or "",
+                kills=True,
             )
         if self._libc.musl:
             message = f"Error relocating {user.path}: {name}: symbol not found"
@@ -156,7 +163,7 @@ class Binder:
             )
         else:
             message = f"{user.path}: undefined symbol: {name}" + (f", version {version}" if version else "")
-        return Fault(Cause.SYMBOL, message, user=user, symbols=used)
+        return Fault(LoaderFault.SYMBOL, message, user=user, symbols=used)
 
     def holds_in_any_order(self, user: Loaded) -> bool:
         """Whether a passed check stands wherever the object has the same dependencies and suppliers."""

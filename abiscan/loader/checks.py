@@ -8,7 +8,7 @@ from abiscan.elf.file import ElfFile
 from abiscan.elf.layout import PF_X, PT_GNU_STACK
 from abiscan.loader.cpu import Cpu
 from abiscan.loader.libc import Libc
-from abiscan.loader.objects import Cause, Fault, Loaded
+from abiscan.loader.objects import Fault, FaultKind, Loaded, LoaderFault
 
 _RELR_MARKER = "GLIBC_ABI_DT_RELR"
 _NEEDED_IS_NULL = (
@@ -26,10 +26,10 @@ def check_openable(loaded: Loaded, libc: Libc, machine: Machine, stack_allowed: 
     """What stops dlopen from mapping an object that the program could have started with."""
     elf = loaded.library.elf
     if elf.flags_1 & DF_1_NOOPEN and not libc.musl:
-        return _fault(Cause.BAD_FILE, f"{loaded.name}: shared object cannot be dlopen()ed", loaded)
+        return _fault(LoaderFault.BAD_FILE, f"{loaded.name}: shared object cannot be dlopen()ed", loaded)
     if not stack_allowed and wants_executable_stack(elf, machine):
         message = f"{loaded.name}: cannot enable executable stack as shared object requires: Invalid argument"
-        return _fault(Cause.EXECUTABLE_STACK, message, loaded)
+        return _fault(LoaderFault.EXECUTABLE_STACK, message, loaded)
     return None
 
 
@@ -41,12 +41,14 @@ def check_versions(user: Loaded, libc: Libc, lookup: Callable[[str], Loaded | No
         provider = user.dependencies.get(library) or lookup(library)
         if provider is None:
             if library not in user.dependencies:
-                yield Fault(Cause.BAD_FILE, _NEEDED_IS_NULL, library, user.path, user, version=version, kills=True)
+                yield Fault(
+                    LoaderFault.BAD_FILE, _NEEDED_IS_NULL, library, user.path, user, version=version, kills=True
+                )
             continue
         defined = provider.library.elf.versions.defined
         if defined is not None and version not in defined and not weak:
             message = f"{provider.path}: version `{version}' not found (required by {user.path})"
-            yield Fault(Cause.VERSION, message, library, provider.path, user, provider, version)
+            yield Fault(LoaderFault.VERSION, message, library, provider.path, user, provider, version)
 
 
 def check_format(loaded: Loaded, libc: Libc, machine: Machine, cpu: Cpu) -> Fault | None:
@@ -54,29 +56,33 @@ def check_format(loaded: Loaded, libc: Libc, machine: Machine, cpu: Cpu) -> Faul
     elf = loaded.library.elf
     if DT_RELR in elf.dynamic.tags:
         if libc.glibc_before(36) or (libc.musl and () < libc.version < (1, 2, 4)):
-            return _fault(Cause.BAD_FILE, f"{loaded.path}: DT_RELR is not supported: {CRASH}", loaded)._replace(
+            return _fault(LoaderFault.BAD_FILE, f"{loaded.path}: DT_RELR is not supported: {CRASH}", loaded)._replace(
                 kills=True
             )
         needs, links_libc = elf.versions.needs, any(name.startswith("libc.so.") for name in elf.needed)
         if not libc.musl and needs and links_libc and all(need.name != _RELR_MARKER for need in needs):
-            return _fault(Cause.BAD_FILE, f"{loaded.path}: DT_RELR without {_RELR_MARKER} dependency", loaded)
+            return _fault(LoaderFault.BAD_FILE, f"{loaded.path}: DT_RELR without {_RELR_MARKER} dependency", loaded)
     if libc.musl and not elf.symbols.hashed:
-        return _fault(Cause.BAD_FILE, f"{loaded.path}: no symbol hash table: {CRASH}", loaded)._replace(kills=True)
+        return _fault(LoaderFault.BAD_FILE, f"{loaded.path}: no symbol hash table: {CRASH}", loaded)._replace(
+            kills=True
+        )
     if (
         libc.glibc_from(33)
         and elf.layout.machine_name == "x86_64"
         and elf.x86_levels > 1
         and elf.x86_levels >> cpu.level
     ):
-        return _fault(Cause.CPU, f"{loaded.path}: CPU ISA level is lower than required", loaded)
+        return _fault(LoaderFault.CPU, f"{loaded.path}: CPU ISA level is lower than required", loaded)
     if machine.relocations is not None and (unknown := elf.relocation_types - machine.relocations):
         if libc.musl:
             return _fault(
-                Cause.BAD_FILE, f"Error relocating {loaded.path}: unsupported relocation type {min(unknown)}", loaded
+                LoaderFault.BAD_FILE,
+                f"Error relocating {loaded.path}: unsupported relocation type {min(unknown)}",
+                loaded,
             )
-        return _fault(Cause.BAD_FILE, f"{loaded.path}: unexpected reloc type {min(unknown):#04x}", loaded)
+        return _fault(LoaderFault.BAD_FILE, f"{loaded.path}: unexpected reloc type {min(unknown):#04x}", loaded)
     return None
 
 
-def _fault(cause: Cause, message: str, loaded: Loaded) -> Fault:
+def _fault(cause: FaultKind, message: str, loaded: Loaded) -> Fault:
     return Fault(cause, message, loaded.name, loaded.path, loaded.requester, loaded)

@@ -36,7 +36,11 @@ class Loaded:
         self.runpath: tuple[Place, ...] = ()
 
 
-class Cause(Enum):
+class FaultKind(Enum):
+    """The kinds of failure. The loader has its own, and so has the program that calls it."""
+
+
+class LoaderFault(FaultKind):
     MISSING_LIBRARY = auto()
     BAD_FILE = auto()
     TRUNCATED = auto()
@@ -45,15 +49,10 @@ class Cause(Enum):
     CPU = auto()
     SYMBOL = auto()
     STATIC_TLS = auto()
-    # The loader never gives the rest: they come from the program that calls it.
-    NO_INIT = auto()
-    PLATFORM = auto()
-    NUMPY = auto()
-    MISSING_FILE = auto()
 
 
 class Fault(NamedTuple):
-    cause: Cause
+    kind: FaultKind
     message: str  # in the loader's own words
     name: str = ""  # the library that was asked for
     path: str = ""  # the file that was found wanting, if there is one
@@ -63,6 +62,7 @@ class Fault(NamedTuple):
     symbols: Sequence[Reference] = ()
     attempts: Sequence[Attempt] = ()
     kills: bool = False  # the process dies, so no `try` can catch it
+    details: object = None  # the facts behind a fault that a check found, in that check's own type
 
 
 class Load:

@@ -9,7 +9,7 @@ from abiscan.elf.dynamic import DT_AUXILIARY, DT_NEEDED
 from abiscan.loader import checks
 from abiscan.loader.library import ABSENT, BUS_ERROR, Effect, Library
 from abiscan.loader.linker import Linker, StartError
-from abiscan.loader.objects import Attempt, Cause, Fault, Load, Loaded, Place
+from abiscan.loader.objects import Attempt, Fault, Load, Loaded, LoaderFault, Place
 from abiscan.loader.search import Found
 
 RTLD_LAZY, RTLD_NOW, RTLD_NOLOAD, RTLD_GLOBAL = 1, 2, 4, 0x100
@@ -164,11 +164,11 @@ class Process:
     def _not_found(self, name: str, user: Loaded | None, attempts: list[Attempt]) -> Fault:
         last = attempts[-1] if attempts else None
         if last and last.refusal.effect in (Effect.FATAL, Effect.TRUNCATED):
-            cause = Cause.BAD_FILE if last.refusal.effect is Effect.FATAL else Cause.TRUNCATED
+            cause = LoaderFault.BAD_FILE if last.refusal.effect is Effect.FATAL else LoaderFault.TRUNCATED
             path, reason = last.path, last.refusal.reason
             message = f"{path if last.refusal.by_path else name}: {reason}"
         else:
-            cause, path = Cause.MISSING_LIBRARY, ""
+            cause, path = LoaderFault.MISSING_LIBRARY, ""
             reasons = [attempt.refusal.reason for attempt in attempts] or [ABSENT.reason]
             reason = next((reason for reason in reasons if "ELFCLASS" in reason), reasons[-1])
             message = (

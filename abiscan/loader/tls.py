@@ -9,7 +9,7 @@ from abiscan.elf.relocations import relocations
 from abiscan.loader.binding import Binder, show
 from abiscan.loader.libc import Libc
 from abiscan.loader.library import Library
-from abiscan.loader.objects import Cause, Fault, Load, Loaded
+from abiscan.loader.objects import Fault, Load, Loaded, LoaderFault
 
 _SURPLUS, _OPTIONAL, _MAX_ALIGN = 1712, 512, 64
 
@@ -44,7 +44,12 @@ class StaticTls:
             if self._libc.musl:
                 where = f"{show(reference[0])}: initial-exec TLS resolves to dynamic definition in {owner.path}"
                 return Fault(
-                    Cause.STATIC_TLS, f"Error relocating {user.path}: {where}", owner.name, owner.path, user, owner
+                    LoaderFault.STATIC_TLS,
+                    f"Error relocating {user.path}: {where}",
+                    owner.name,
+                    owner.path,
+                    user,
+                    owner,
                 )
             taken = [*before.values(), *load.static_tls.values()]
             used = sum(size for size, _ in taken)
@@ -55,7 +60,7 @@ class StaticTls:
             elif not optional:
                 if not fits:
                     message = f"{owner.path}: cannot allocate memory in static TLS block"
-                    return Fault(Cause.STATIC_TLS, message, owner.name, owner.path, user, owner)
+                    return Fault(LoaderFault.STATIC_TLS, message, owner.name, owner.path, user, owner)
                 load.static_tls[owner.library] = (size, False)
         return None
 

@@ -2,8 +2,8 @@
 
 import os
 
-from abiscan.diagnosis.wording import counted
 from abiscan.model import Environment, Finding, Report
+from abiscan.wording import counted
 
 
 def shown(report: Report, verbosity: int) -> list[Finding]:

@@ -35,7 +35,7 @@ class Step(NamedTuple):
     """The build step of an image that last wrote or deleted a path."""
 
     number: int
-    command: str
+    instruction: str  # such as RUN; its arguments may hold secrets, so they are never kept
     deleted: bool
 
 

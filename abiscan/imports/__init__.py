@@ -1,1 +1,0 @@
-"""Follows a package's Python code and drives the loader with it."""

@@ -1,0 +1,134 @@
+"""The frozen values that a scan produces: observations, traces, gaps and outcomes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cached_property
+
+from abiscan.environment.distribution import Distribution
+from abiscan.loader.objects import Fault, FaultKind, Load, LoaderFault
+from abiscan.loader.process import Process
+
+
+class ModuleFault(FaultKind):
+    """Why an import fails although the loader has no objection."""
+
+    NO_INIT = auto()
+    PLATFORM = auto()
+    NUMPY = auto()
+    MISSING_FILE = auto()
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Something that was not read or not followed, so that a verdict may be incomplete."""
+
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Suspicion:
+    """A module loads, and can misbehave."""
+
+    fault: Fault
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """What the checks say of a module that the loader accepts."""
+
+    faults: Sequence[Fault] = ()
+    suspicion: Suspicion | None = None
+    gap: Gap | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """One attempt to load one file, or to look up one symbol."""
+
+    name: str  # the module, library or symbol that was asked for
+    path: str | None  # None where no file answers to that name
+    faults: Sequence[Fault] = ()
+    process: Process | None = None  # the one in which it was tried
+    attempt: Load | None = None  # None for a file that is absent, or that a worker tried
+    opener: str = ""  # the source file that asked, if one did
+    brings: Mapping[str, int] = field(default_factory=dict)  # each soname that it loads, and that copy's fingerprint
+
+    @cached_property
+    def load(self) -> Load | None:
+        """What the loader did. For a module that a worker found sound, it is worked out again when first needed."""
+        if self.attempt is None and self.process and self.path and not self.faults:
+            return self.process.attempt(self.path)
+        return self.attempt
+
+    @property
+    def missing(self) -> list[str]:
+        """The libraries that were not found."""
+        return [fault.name for fault in self.faults if fault.kind is LoaderFault.MISSING_LIBRARY]
+
+
+class Verdict(Enum):
+    LOADS = auto()
+    FAILS = auto()
+    BLOCKED = auto()  # the file is sound, but the import of its package fails first
+    UNDECIDED = auto()
+    NOT_A_MODULE = auto()  # named like one, but opened through ctypes or cffi
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """How one native file fares. Only `scanner/decide.py` makes these."""
+
+    path: str
+    module: str | None  # None for a library
+    package: str  # what an ordinary import of it starts with
+    distribution: Distribution
+    verdict: Verdict
+    observation: Observation  # the attempt that the verdict rests on
+    faults: Sequence[Fault] = ()  # why it fails
+    warning: Fault | None = None  # it loads, and can misbehave
+    gap: Gap | None = None  # why it is undecided
+    is_entry_point: bool = False  # an extension module, or a library that Python code opens
+    is_stand_in: bool = False  # `path` is a source file that asks in vain for a library or symbol
+    opened: bool = False  # by the code that importing its package runs
+    breaks: str | None = None  # the ordinary import that fails because of it
+    framework: str | None = None  # what must be imported before it
+
+    @property
+    def load(self) -> Load | None:
+        return self.observation.load
+
+    @property
+    def loads(self) -> bool | None:
+        """The verdict as the report gives it."""
+        if self.verdict is Verdict.UNDECIDED:
+            return None
+        return self.verdict is Verdict.LOADS
+
+    @property
+    def kind(self) -> FaultKind | None:
+        """That of the fault which the import would show."""
+        return self.faults[0].kind if self.faults else None
+
+    @property
+    def complaints(self) -> Sequence[Fault]:
+        """Its faults, or else its warning."""
+        if self.faults or self.warning is None:
+            return self.faults
+        return [self.warning]
+
+    @property
+    def missing(self) -> list[str]:
+        """The libraries that were not found."""
+        return [fault.name for fault in self.faults if fault.kind is LoaderFault.MISSING_LIBRARY]
+
+    @property
+    def absent_drivers(self) -> Sequence[str]:
+        """The GPU driver's libraries that it needs and that were counted as present."""
+        attempt = self.observation.attempt
+        return attempt.assumed if attempt else ()
+
+    @property
+    def stem(self) -> str:
+        return self.path.rpartition("/")[2].partition(".")[0]

@@ -1,0 +1,46 @@
+"""An environment with its loader, module finder and sources: what every trace of it shares."""
+
+from abiscan.environment.installation import Installation
+from abiscan.environment.interpreter import BrokenInterpreter
+from abiscan.environment.tags import Platform
+from abiscan.loader.linker import Linker, StartError
+from abiscan.loader.process import Process
+from abiscan.model import Skipped
+from abiscan.python.finder import Finder, Spec, is_standard
+from abiscan.python.source import Source
+
+
+class Runtime:
+    def __init__(self, installation: Installation) -> None:
+        self.installation, self.root = installation, installation.root
+        interpreter = installation.interpreter
+        try:
+            self.linker = linker = Linker(installation.system, interpreter.path)
+            self.process = Process(linker)
+        except StartError as error:
+            raise BrokenInterpreter(interpreter.path, str(error)) from None
+        self.platform = Platform("Linux", linker.layout.machine_name, linker.libc.name, interpreter.release)
+        self.finder = Finder(
+            installation, interpreter.extension_suffixes(self.root, linker.machine.triplet, linker.libc.musl)
+        )
+        self.skipped: list[Skipped] = []
+        self._sources: dict[str, Source] = {}
+
+    def source(self, path: str) -> Source:
+        if path not in self._sources:
+            self._sources[path] = Source(lambda: self.read(path))
+        return self._sources[path]
+
+    def read(self, path: str) -> bytes:
+        try:
+            return self.root.read(path)
+        except OSError as error:
+            self.skipped.append(Skipped(path, error.strerror or "cannot be read"))
+            return b""
+
+    def is_in_stdlib(self, spec: Spec | None, name: str) -> bool:
+        """For a top-level name."""
+        if spec is None or spec.origin is None:
+            return is_standard(name)
+        interpreter = self.installation.interpreter
+        return spec.origin.startswith((f"{interpreter.stdlib}/{name}", f"{interpreter.dynload}/{name}."))

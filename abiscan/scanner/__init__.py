@@ -1,0 +1,1 @@
+"""The stages that take an environment to an outcome for each native file."""

@@ -1,0 +1,1 @@
+"""What a target names: a local environment, an image or wheels."""

@@ -1,0 +1,128 @@
+"""Python's operators and methods on known values. Only pure ones of bounded cost are ever carried out."""
+
+import ast
+import operator
+import re
+from collections.abc import Callable
+from pathlib import PurePosixPath
+
+from abiscan.trace.values import MAX_ITEMS, MAX_TEXT, UNKNOWN, Instance, Native, Unknown, Value, is_fact
+
+_OPERATORS: dict[type[ast.AST], Callable[[Value, Value], Value]] = {
+    ast.Add: operator.add, ast.Sub: operator.sub, ast.Div: operator.truediv, ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod, ast.BitOr: operator.or_, ast.BitAnd: operator.and_, ast.Eq: operator.eq,
+    ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge,
+    ast.In: lambda item, whole: item in whole, ast.NotIn: lambda item, whole: item not in whole,
+}  # fmt: skip
+_TEXT_METHODS = frozenset({
+    "capitalize", "count", "decode", "encode", "endswith", "find", "isdigit", "lower", "lstrip", "partition",
+    "removeprefix", "removesuffix", "rfind", "rpartition", "rsplit", "rstrip", "split", "splitlines", "startswith",
+    "strip", "title", "upper",
+})  # fmt: skip
+_PATH_ATTRIBUTES = frozenset({"name", "parent", "parts", "stem", "suffix"})
+_PATH_METHODS = frozenset({"as_posix", "is_absolute", "joinpath", "with_name", "with_suffix"})
+_MUTATORS = frozenset({"append", "extend", "insert", "pop", "remove", "reverse", "setdefault", "update"})
+_WIDE_FIELD = re.compile(r"[%:][^a-zA-Z}]*(\d{3}|[*{])|\{[^}]*[.\[]")
+
+
+def attempt(function: Callable[..., Value], *arguments: Value, **options: Value) -> Value:
+    """An operation that would fail says more about abiscan's picture of the code than about the code."""
+    try:
+        return function(*arguments, **options)
+    except (TypeError, ValueError, LookupError, ArithmeticError, AttributeError):
+        return UNKNOWN
+
+
+def operate(op: ast.AST, left: Value, right: Value) -> Value:
+    if isinstance(op, ast.Is | ast.IsNot):
+        if isinstance(left, Unknown) or isinstance(right, Unknown):
+            return UNKNOWN
+        return (left is right) == isinstance(op, ast.Is)
+    if isinstance(op, ast.Add) and type(left) is type(right) and isinstance(left, list | tuple):
+        return left + right if len(left) + len(right) <= MAX_ITEMS else UNKNOWN
+    if isinstance(op, ast.In | ast.NotIn) and isinstance(right, dict):
+        right = list(right)
+    if not is_fact(left, right):
+        return UNKNOWN
+    if isinstance(op, ast.Mult | ast.Pow | ast.LShift) and all(
+        isinstance(n, int) and 0 <= n <= 64 for n in (left, right)
+    ):
+        return left * right if isinstance(op, ast.Mult) else left**right if isinstance(op, ast.Pow) else left << right
+    if (
+        isinstance(op, ast.Mod)
+        and not isinstance(left, int)
+        and (not isinstance(left, str) or _WIDE_FIELD.search(left))
+    ):
+        return UNKNOWN
+    return attempt(_OPERATORS[type(op)], left, right) if type(op) in _OPERATORS else UNKNOWN
+
+
+def subscript(whole: Value, key: Value) -> Value:
+    known = is_fact(key.start, key.stop, key.step) if isinstance(key, slice) else is_fact(key)
+    return attempt(operator.getitem, whole, key) if known and isinstance(whole, str | list | tuple | dict) else UNKNOWN
+
+
+def as_text(value: Value) -> Value:
+    if (
+        isinstance(value, Instance)
+        and isinstance(arguments := value.variables.get("args"), tuple)
+        and len(arguments) == 1
+    ):
+        value = arguments[0]
+    return str(value) if is_fact(value) else UNKNOWN
+
+
+def member(value: Value, name: str, in_doubt: Callable[[], bool]) -> Value:
+    """An attribute of a string, container or path."""
+    if isinstance(value, str | bytes):
+        if name in _TEXT_METHODS:
+            return Native(attempt(getattr, value, name)) if hasattr(value, name) else UNKNOWN
+        if name in ("join", "replace") or (
+            name == "format" and isinstance(value, str) and not _WIDE_FIELD.search(value)
+        ):
+            return Native(lambda *args, **options: _grow(value, name, args, options))
+    elif isinstance(value, PurePosixPath):
+        if name in _PATH_ATTRIBUTES:
+            return getattr(value, name)
+        if name == "parents":
+            return list(value.parents)
+        if name in _PATH_METHODS:
+            return Native(getattr(value, name))
+    elif isinstance(value, list | dict):
+        if isinstance(value, dict) and name in ("items", "keys", "values"):
+            return Native(lambda: list(getattr(value, name)()))
+        if isinstance(value, dict) and name == "get":
+            return Native(
+                lambda key, default=None: value.get(key, default) if is_fact(key, list(value)) else UNKNOWN, False
+            )
+        if name == "copy":
+            return Native(value.copy)
+        return Native(lambda *args, **options: _mutate(value, name, args, in_doubt() or bool(options)), False)
+    elif isinstance(value, tuple) and name in getattr(value, "_fields", ()):
+        return getattr(value, name)
+    return UNKNOWN
+
+
+def _grow(text: str | bytes, method: str, arguments: tuple[Value, ...], options: dict[str, Value]) -> Value:
+    if len(text) * len(repr((arguments, options))) > 64 * MAX_TEXT:
+        return UNKNOWN
+    return getattr(text, method)(*arguments, **options)
+
+
+def _mutate(whole: list[Value] | dict[Value, Value], method: str, arguments: tuple[Value, ...], unsure: bool) -> Value:
+    if method in ("index", "count") or len(whole) > MAX_ITEMS:
+        return UNKNOWN
+    compares = method in ("remove", "sort")
+    known = is_fact(whole, arguments) if compares else method in ("append", "insert") or is_fact(arguments)
+    if unsure or not known or (method not in _MUTATORS and method != "sort"):
+        poison(whole)
+        return UNKNOWN
+    return attempt(getattr(whole, method), *arguments) if hasattr(whole, method) else UNKNOWN
+
+
+def poison(whole: list[Value] | dict[Value, Value]) -> None:
+    """Record that a container may hold anything more."""
+    if isinstance(whole, dict):
+        whole[UNKNOWN] = UNKNOWN
+    elif not whole or whole[0] is not UNKNOWN:
+        whole.insert(0, UNKNOWN)
