@@ -18,6 +18,7 @@ from abiscan.roots.tree import TreeRoot
 
 Progress = Callable[[int, int], None]  # bytes done, and in all
 DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_KEYWORD = re.compile(r"(?:/bin/sh -c #\(nop\) +)?(RUN|COPY|ADD|WORKDIR)\b")
 
 
 def assemble(store: Root, image: Image, label: str, scratch: Callable[[], Scratch], progress: Progress) -> System:
@@ -105,13 +106,8 @@ def _steps(config: dict[str, Any], layers: int) -> list[tuple[int, str]]:
 
 
 def _instruction(created_by: str) -> str:
-    """As it stood in the Dockerfile. Build arguments, which history repeats and which may be secret, are left out."""
-    shell = re.search(r"/bin/\w*sh (?:-\w+ (?:pipefail )?)*?-c (#\(nop\) )?", created_by)
-    text = (
-        ("" if shell[1] else "RUN ") + created_by[shell.end() :]
-        if shell
-        else re.sub(r"\|\d+ (\S+=\S* )*", "", created_by)
-    )
-    text = re.sub(r"(?<=://)[^/\s]+@", "***@", text)
-    text = re.sub(r"(?i)(\w*(?:token|secret|password|key)\w*[= ])\S+", r"\1***", text)
-    return " ".join(text.removesuffix("# buildkit").split())
+    """Name a step's Dockerfile instruction. No filter can make its arguments safe to show, so none is kept."""
+    keyword = _KEYWORD.match(created_by)
+    if keyword:
+        return keyword[1]
+    return "RUN" if created_by.startswith(("/bin/", "|")) else ""
