@@ -18,11 +18,11 @@ def main() -> None:
 
 def _dispatch(words: list[str]) -> None:
     from abiscan.commands import NAMES, Output, run, scan
-    from abiscan.config import Settings
+    from abiscan.config import Options
 
     # With nothing but targets there is nothing to parse, and importing click is a sixth of a small scan.
     if "_ABISCAN_COMPLETE" not in os.environ and not any(word.startswith("-") or word in NAMES for word in words):
-        sys.exit(run(lambda: scan(Settings(tuple(words)), Output())))
+        sys.exit(run(lambda: scan(Options(tuple(words)), Output())))
     from abiscan.cli import cli
 
     cli(prog_name="abiscan")

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from abiscan.config import Options
 from abiscan.errors import ScanError
 from abiscan.model import Report, Skipped
 
@@ -33,20 +34,18 @@ def scan(
     they are in `Report.unscanned`.
     """
     from abiscan.diagnosis.verdict import examine
-    from abiscan.sources.targets import Request, batches, resolve
+    from abiscan.sources.targets import batches, resolve
 
     started, report, ignores = time.perf_counter(), Report(), None
     if ignore or baseline:
         from abiscan.ignoring import Ignores
 
         ignores = Ignores([ignore] if isinstance(ignore, str) else ignore, baseline)
-    request = Request(
-        os.fspath(python) if python else None, env or {}, platform, progress or (lambda done, total: None)
-    )
+    options = Options(python=os.fspath(python) if python else None, env=env or {}, platform=platform)
     for batch in batches([os.fspath(target) for target in targets]):
         try:
             with _scanning() as cleanup:
-                for selection in resolve(batch, request, cleanup):
+                for selection in resolve(batch, options, cleanup, progress or (lambda done, total: None)):
                     report += examine(selection, len(report.environments))
         except ScanError as error:
             name = batch[0] if len(batch) == 1 and batch[0] not in str(error) else ""
@@ -62,6 +61,7 @@ def explain(log: str | bytes, *, python: Path | None = None, env: Mapping[str, s
     If the log's environment exists here, or `python` names one, that is scanned for the full answer.
     """
     from abiscan.logs.explain import explain_log
+    from abiscan.logs.parse import log_bytes
 
     def scan_nearby(prefix: str | None) -> Report | None:
         if python:
@@ -72,19 +72,22 @@ def explain(log: str | bytes, *, python: Path | None = None, env: Mapping[str, s
             return None
 
     started = time.perf_counter()
-    report = explain_log(log.encode("utf-8", "replace") if isinstance(log, str) else log, scan_nearby)
+    report = explain_log(log_bytes(log), scan_nearby)
     return replace(report, seconds=time.perf_counter() - started)
 
 
 def why(name: str, target: str | None, python: str | None, env: Mapping[str, str], platform: str | None) -> "Answer":
-    from abiscan.sources.targets import Request, resolve
+    from abiscan.sources.targets import resolve
     from abiscan.why import answer
 
     if target is None and ".so" in name and os.path.isfile(name):
         target = name = os.path.abspath(name)
     with _scanning() as cleanup:
         selections = resolve(
-            [target] if target else [], Request(python, env, platform, lambda done, total: None), cleanup
+            [target] if target else [],
+            Options(python=python, env=env, platform=platform),
+            cleanup,
+            lambda done, total: None,
         )
         return answer(next(selections), name)
 

@@ -8,7 +8,7 @@ import click
 
 import abiscan.commands as commands
 from abiscan.commands import Output
-from abiscan.config import Settings
+from abiscan.config import Options
 from abiscan.report.formats import FORMATS
 from abiscan.version import __version__
 
@@ -102,7 +102,7 @@ def scan(
       abiscan --env LD_LIBRARY_PATH=/usr/local/cuda/lib64
       abiscan --format markdown        for a bug report
     """
-    options = Settings(targets, python, env, platform, ignore, baseline, strict)
+    options = Options(targets, python, env, platform, ignore, baseline, strict)
     sys.exit(commands.run(lambda: commands.scan(options, Output(**output))))
 
 
@@ -120,7 +120,7 @@ def explain(log: tuple[str, ...], python: str | None, env: dict[str, str], **out
       abiscan explain 'ImportError: libcudnn.so.8: cannot open shared object file'
       abiscan explain undefined-symbol
     """
-    sys.exit(commands.run(lambda: commands.explain(log, Settings(python=python, env=env), Output(**output))))
+    sys.exit(commands.run(lambda: commands.explain(log, Options(python=python, env=env), Output(**output))))
 
 
 @cli.command(short_help="Show how a module, file, soname or symbol resolves.")
@@ -138,5 +138,5 @@ def why(name: str, target: str | None, python: str | None, env: dict[str, str], 
       abiscan why libcublasLt.so.12 .venv
       abiscan why c10::cuda::SetDevice
     """
-    options = Settings((target,) if target else (), python, env, platform)
+    options = Options((target,) if target else (), python, env, platform)
     sys.exit(commands.run(lambda: commands.why(name, options)))

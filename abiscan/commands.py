@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import abiscan.api as api
-from abiscan.config import Settings, load_settings
+from abiscan.config import Options, load_settings
 from abiscan.errors import ScanError
 from abiscan.model import Report
 from abiscan.report.escape import printable
@@ -36,7 +36,7 @@ def run(command: Callable[[], int]) -> int:
         return 130
 
 
-def scan(options: Settings, output: Output) -> int:
+def scan(options: Options, output: Output) -> int:
     settings = load_settings().under(options)
     with ProgressBar() as progress:
         report = api.scan(
@@ -52,7 +52,7 @@ def scan(options: Settings, output: Output) -> int:
     return report.exit_status(settings.strict)
 
 
-def explain(log: Sequence[str], options: Settings, output: Output) -> int:
+def explain(log: Sequence[str], options: Options, output: Output) -> int:
     from abiscan.report.codes import describe_code
 
     if len(log) == 1 and not os.path.exists(log[0]) and (description := describe_code(log[0])):
@@ -63,7 +63,7 @@ def explain(log: Sequence[str], options: Settings, output: Output) -> int:
     return report.exit_status()
 
 
-def why(name: str, options: Settings) -> int:
+def why(name: str, options: Options) -> int:
     settings = load_settings().under(options)
     targets = options.targets if os.path.isfile(name) else settings.targets  # a file brings its own environment
     answer = api.why(name, next(iter(targets), None), settings.python, settings.env, settings.platform)

@@ -11,7 +11,7 @@ _KINDS = {"targets": list, "python": str, "env": dict, "platform": str, "ignore"
 _EXPECTED = {list: "a list of strings", str: "a string", dict: "a table of strings", bool: "true or false"}
 
 
-class Settings(NamedTuple):
+class Options(NamedTuple):
     targets: tuple[str, ...] = ()
     python: str | None = None
     env: Mapping[str, str] = {}
@@ -20,9 +20,9 @@ class Settings(NamedTuple):
     baseline: str | None = None
     strict: bool = False
 
-    def under(self, options: "Settings") -> "Settings":
+    def under(self, options: "Options") -> "Options":
         """Options win, except that their variables and ignores add to these."""
-        return Settings(
+        return Options(
             options.targets or self.targets,
             options.python or self.python,
             {**self.env, **options.env},
@@ -49,7 +49,7 @@ def read_text(path: str) -> str:
         raise ScanError(f"{path} is not UTF-8: save it in that encoding") from None
 
 
-def load_settings() -> Settings:
+def load_settings() -> Options:
     """From the nearest pyproject.toml, looking no higher than the repository's root."""
     try:
         folder = os.getcwd()
@@ -57,11 +57,11 @@ def load_settings() -> Settings:
         raise ScanError("the working directory no longer exists") from None
     while not os.path.isfile(path := os.path.join(folder, "pyproject.toml")):
         if os.path.exists(os.path.join(folder, ".git")) or folder == os.path.dirname(folder):
-            return Settings()
+            return Options()
         folder = os.path.dirname(folder)
     text = read_text(path)
     if "abiscan" not in text.lower():
-        return Settings()
+        return Options()
     table = _table(path, text)
     for key, value in table.items():
         if key not in _KINDS:
@@ -77,7 +77,7 @@ def load_settings() -> Settings:
         joined = os.path.join(folder, os.path.expanduser(name))
         return joined if os.path.lexists(joined) else name
 
-    return Settings(
+    return Options(
         tuple(map(beside, table.get("targets", ()))),
         beside(table["python"]) if "python" in table else None,
         table.get("env", {}),

@@ -8,9 +8,9 @@ from abiscan.data.packages import STANDARD_IMPORTS
 from abiscan.data.suppliers import cuda_release, gcc_for, stem, supplier
 from abiscan.diagnosis import torch_releases as releases
 from abiscan.diagnosis.draft import Diagnosis
+from abiscan.diagnosis.logged import LoggedFailure
 from abiscan.diagnosis.shell import Shell, join
 from abiscan.diagnosis.supply import how_to_get
-from abiscan.logs.parse import Sighting
 from abiscan.model import Evidence, Fix
 from abiscan.wording import basename, listed
 
@@ -26,20 +26,20 @@ _CUDA_SYMBOLS = {
 _UNSET = Fix("if LD_LIBRARY_PATH names another copy, run without it", "unset LD_LIBRARY_PATH")
 
 
-def _subject(sighting: Sighting) -> str:
+def _subject(sighting: LoggedFailure) -> str:
     return sighting.package or basename(sighting.file) or "the module"
 
 
-def _reinstall(sighting: Sighting, how: str = "with the Python that runs it") -> Fix:
+def _reinstall(sighting: LoggedFailure, how: str = "with the Python that runs it") -> Fix:
     """In words: a log shows the import name, which may belong to a stranger on the index."""
     return Fix(f"reinstall {_subject(sighting)} {how} (pip's --force-reinstall --no-cache-dir)")
 
 
-def _rebuild(sighting: Sighting, against: str) -> Fix:
+def _rebuild(sighting: LoggedFailure, against: str) -> Fix:
     return Fix(f"rebuild {_subject(sighting)} against {against}, with pip's --no-build-isolation --no-cache-dir")
 
 
-def _another_torch(first: Sighting, names: Sequence[str], what: str) -> Diagnosis:
+def _another_torch(first: LoggedFailure, names: Sequence[str], what: str) -> Diagnosis:
     fits, fixes = releases.fitting(names), [_rebuild(first, "the installed torch")]
     python = re.search(r"python(3\.\d+)", first.frame)
     usable = [each for each in fits if not python or python[1] in each.pythons]
@@ -59,7 +59,7 @@ def _another_torch(first: Sighting, names: Sequence[str], what: str) -> Diagnosi
     return Diagnosis(f"{_subject(first)} was built for another torch", cause, fixes)
 
 
-def _undefined_symbol(group: Sequence[Sighting]) -> Diagnosis:
+def _undefined_symbol(group: Sequence[LoggedFailure]) -> Diagnosis:
     first, subject = group[0], _subject(group[0])
     if torch_symbols := [each.symbol for each in group if releases.is_torchs(each.symbol)]:
         return _another_torch(first, torch_symbols, "the symbol is" if len(torch_symbols) == 1 else "the symbols are")
@@ -91,7 +91,7 @@ def _undefined_symbol(group: Sequence[Sighting]) -> Diagnosis:
     return Diagnosis(f"{subject} was built against another library", cause, fixes, libraries=[library] * bool(library))
 
 
-def _missing_version(group: Sequence[Sighting]) -> Diagnosis:
+def _missing_version(group: Sequence[LoggedFailure]) -> Diagnosis:
     first, subject, versions = group[0], _subject(group[0]), [each.version for each in group]
     name = basename(first.library)
     if first.version.startswith("GLIBC_"):
@@ -124,7 +124,7 @@ def _missing_version(group: Sequence[Sighting]) -> Diagnosis:
     return found
 
 
-def _missing_library(group: Sequence[Sighting]) -> Diagnosis:
+def _missing_library(group: Sequence[LoggedFailure]) -> Diagnosis:
     first, subject = group[0], _subject(group[0])
     names = list(dict.fromkeys(each.library or each.name.lower() for each in group))
     names = [name if ".so" in name else f"lib{name}.so" for name in names]
@@ -159,7 +159,7 @@ def _missing_library(group: Sequence[Sighting]) -> Diagnosis:
     return found
 
 
-def _missing_torch_library(first: Sighting, name: str) -> Diagnosis:
+def _missing_torch_library(first: LoggedFailure, name: str) -> Diagnosis:
     fits = releases.fitting([name])
     if not fits or fits[-1].version != releases.newest():
         return _another_torch(first, [name], f"{name} is")
@@ -172,7 +172,7 @@ def _missing_torch_library(first: Sighting, name: str) -> Diagnosis:
     return Diagnosis("torch was not imported first", cause, [Fix("put `import torch` before this import")])
 
 
-def _numpy(group: Sequence[Sighting]) -> Diagnosis:
+def _numpy(group: Sequence[LoggedFailure]) -> Diagnosis:
     subject = _subject(group[0])
     if any(each.name in ("API", "ndarray", "ufunc") for each in group):
         fixes = [Fix("upgrade NumPy", "pip install --upgrade numpy")]
@@ -183,7 +183,7 @@ def _numpy(group: Sequence[Sighting]) -> Diagnosis:
     return Diagnosis(f"{subject} was built for NumPy 1, and NumPy 2 is installed", "NumPy 2 changed its C ABI", fixes)
 
 
-def _hidden(group: Sequence[Sighting]) -> Diagnosis:
+def _hidden(group: Sequence[LoggedFailure]) -> Diagnosis:
     subject = _subject(group[0])
     cause = "the package caught the loader's error; nearly always it was built for another torch or CUDA"
     fixes = [
@@ -193,7 +193,7 @@ def _hidden(group: Sequence[Sighting]) -> Diagnosis:
     return Diagnosis(f"{subject} could not load its native code", cause, fixes)
 
 
-def _absent_module(group: Sequence[Sighting]) -> Diagnosis:
+def _absent_module(group: Sequence[LoggedFailure]) -> Diagnosis:
     first = group[0]
     name = ".".join(filter(None, [first.name, first.symbol]))
     if name in STANDARD_IMPORTS.values():
@@ -205,7 +205,7 @@ def _absent_module(group: Sequence[Sighting]) -> Diagnosis:
     return Diagnosis(f"the compiled module {name} is probably missing", cause, [_reinstall(first)])
 
 
-def _damaged(group: Sequence[Sighting]) -> Diagnosis:
+def _damaged(group: Sequence[LoggedFailure]) -> Diagnosis:
     first = group[0]
     if "align" in first.name:
         cause = "its segments are misaligned, which strip does to libraries that auditwheel has patched"
@@ -216,7 +216,7 @@ def _damaged(group: Sequence[Sighting]) -> Diagnosis:
     )
 
 
-def _platform(group: Sequence[Sighting]) -> Diagnosis:
+def _platform(group: Sequence[LoggedFailure]) -> Diagnosis:
     first = group[0]
     built = f"Python {first.version}" if first.version else "another processor"
     return Diagnosis(
@@ -224,7 +224,7 @@ def _platform(group: Sequence[Sighting]) -> Diagnosis:
     )
 
 
-def _stack(group: Sequence[Sighting]) -> Diagnosis:
+def _stack(group: Sequence[LoggedFailure]) -> Diagnosis:
     first = group[0]
     fixes = [
         Fix(f"upgrade {_subject(first)}"),
@@ -238,7 +238,7 @@ def _stack(group: Sequence[Sighting]) -> Diagnosis:
     )
 
 
-def _tls(group: Sequence[Sighting]) -> Diagnosis:
+def _tls(group: Sequence[LoggedFailure]) -> Diagnosis:
     path = group[0].library
     fixes = [Fix("load it at start-up", Shell(None).set("LD_PRELOAD", [path]))]
     cause = "libraries opened after start-up share very little static storage"
@@ -247,7 +247,7 @@ def _tls(group: Sequence[Sighting]) -> Diagnosis:
     )
 
 
-def _cpu(group: Sequence[Sighting]) -> Diagnosis:
+def _cpu(group: Sequence[LoggedFailure]) -> Diagnosis:
     return Diagnosis(
         f"{basename(group[0].file)} needs a newer processor",
         "it is marked for a higher x86-64 level",
@@ -255,7 +255,7 @@ def _cpu(group: Sequence[Sighting]) -> Diagnosis:
     )
 
 
-def _no_init(group: Sequence[Sighting]) -> Diagnosis:
+def _no_init(group: Sequence[LoggedFailure]) -> Diagnosis:
     return Diagnosis(
         f"the file has no {group[0].name}",
         "it was renamed, built for Python 2, or is a plain library",
@@ -263,7 +263,7 @@ def _no_init(group: Sequence[Sighting]) -> Diagnosis:
     )
 
 
-CAUSES: dict[str, Callable[[Sequence[Sighting]], Diagnosis]] = {
+CAUSES: dict[str, Callable[[Sequence[LoggedFailure]], Diagnosis]] = {
     "undefined-symbol": _undefined_symbol,
     "missing-version": _missing_version,
     "missing-library": _missing_library,

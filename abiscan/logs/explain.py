@@ -6,33 +6,23 @@ from dataclasses import replace
 
 from abiscan.data.driver import driver_symbols
 from abiscan.diagnosis.draft import Draft, finish
+from abiscan.diagnosis.logged import LoggedFailure
 from abiscan.environment.distribution import normalise
 from abiscan.logs.causes import CAUSES
-from abiscan.logs.parse import Sighting, find_sightings
+from abiscan.logs.parse import find_failures
+from abiscan.logs.remark import remark_on
 from abiscan.logs.repair import repair
 from abiscan.model import Finding, Report
 from abiscan.wording import basename
 
 _CONSEQUENCES = ("extension-not-loaded", "missing-file")
-_LAUNCHER_WORDS = (
-    b"ChildFailedError",
-    b"elastic.multiprocessing",
-    b"returned non-zero exit status",
-    b"exits with return code",
-)
-_NOTHING = "The log holds no native load failure. `abiscan` checks the environment itself."
-_LAUNCHER_ONLY = (
-    "The log holds no native load failure, only a launcher's report that a worker failed. The worker's own traceback "
-    "is further up, or in its log. To get it, run the script with plain `python`, pass `--tee 3` to torchrun, or "
-    "decorate main() with `torch.distributed.elastic.multiprocessing.errors.record`."
-)
 
 
 def explain_log(log: bytes, scan: Callable[[str | None], Report | None]) -> Report:
     """`scan` is given the site-packages that the log names, if that exists here."""
-    groups = _by_cause(find_sightings(log))
+    groups = _by_cause(find_failures(log))
     if not groups:
-        return Report(remark=_LAUNCHER_ONLY if any(word in log for word in _LAUNCHER_WORDS) else _NOTHING)
+        return Report(remark=remark_on(log))
     frames = (each.frame for group in groups for each in group if each.frame and os.path.isfile(each.frame))
     scanned = scan(next((frame[: frame.index("-packages/") + 9] for frame in frames), None)) or Report()
     confirmed = {id(group): [each for each in scanned.findings if _explains(each, group)] for group in groups}
@@ -43,7 +33,7 @@ def explain_log(log: bytes, scan: Callable[[str | None], Report | None]) -> Repo
     return replace(scanned, findings=tuple(dict.fromkeys(findings)))
 
 
-def _by_cause(sightings: list[Sighting]) -> list[list[Sighting]]:
+def _by_cause(sightings: list[LoggedFailure]) -> list[list[LoggedFailure]]:
     symbols = repair(list(dict.fromkeys(each.symbol for each in sightings if each.code == "undefined-symbol")))
     direct = [
         each._replace(symbol=symbols.get(each.symbol, each.symbol))
@@ -54,7 +44,7 @@ def _by_cause(sightings: list[Sighting]) -> list[list[Sighting]]:
     for each in (_owned(each) for each in sightings if each.code in _CONSEQUENCES):
         if each and not explained & {each.package, ""}:
             direct.append(each)
-    groups: dict[tuple[object, ...], list[Sighting]] = {}
+    groups: dict[tuple[object, ...], list[LoggedFailure]] = {}
     first_of: dict[tuple[str, ...], tuple[object, ...]] = {}
     for each in direct:
         key: tuple[object, ...] = (
@@ -69,7 +59,7 @@ def _by_cause(sightings: list[Sighting]) -> list[list[Sighting]]:
     return [sorted(group, key=lambda each: not each.package) for group in groups.values()]
 
 
-def _owned(sighting: Sighting) -> Sighting | None:
+def _owned(sighting: LoggedFailure) -> LoggedFailure | None:
     """With the package that a consequence is about; None for an ordinary missing module."""
     if sighting.code == "extension-not-loaded":
         return sighting._replace(
@@ -81,7 +71,7 @@ def _owned(sighting: Sighting) -> Sighting | None:
     return sighting._replace(package=top) if is_own and (looks_compiled or sighting.package == top) else None
 
 
-def _explains(finding: Finding, group: Sequence[Sighting]) -> bool:
+def _explains(finding: Finding, group: Sequence[LoggedFailure]) -> bool:
     known = {*(symbol.name for symbol in finding.symbols), *finding.versions}
     known.update(map(basename, finding.libraries if finding.code == "missing-library" else ()))
     if any(known & {each.symbol, each.version, basename(each.library)} for each in group):
@@ -96,7 +86,7 @@ def _explains(finding: Finding, group: Sequence[Sighting]) -> bool:
     )
 
 
-def _draft(group: Sequence[Sighting], was_scanned: bool) -> Draft:
+def _draft(group: Sequence[LoggedFailure], was_scanned: bool) -> Draft:
     first, diagnosis = group[0], CAUSES[group[0].code](group)
     if was_scanned:
         diagnosis.cause += ". The environment here does not show this: it has changed, or the job set other variables"

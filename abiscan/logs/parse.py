@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
+from abiscan.diagnosis.logged import LoggedFailure
 from abiscan.errors import ScanError
 from abiscan.logs.patterns import CONTEXT, FORMS
 
@@ -17,19 +17,12 @@ _FRAME = re.compile(r"(/[^\s\"':]{0,300}?)/(?:site|dist)-packages/(?:[^/\s\"]+\.
 _NOT_AT_FAULT = ("/_ops.py", "/_classes.py", "/_multiarray_umath.py", "/library.py", "/_library/")
 
 
-class Sighting(NamedTuple):
-    code: str
-    message: str
-    file: str = ""  # the one that the loader names as the user
-    library: str = ""
-    symbol: str = ""
-    version: str = ""
-    name: str = ""  # whatever else the message singles out
-    package: str = ""  # the import package at fault
-    frame: str = ""  # the last installed file in the traceback above it
+def log_bytes(log: str | bytes) -> bytes:
+    """Turn what the API was given into the bytes that a log file would hold."""
+    return log.encode("utf-8", "replace") if isinstance(log, str) else log
 
 
-def find_sightings(log: bytes) -> list[Sighting]:
+def find_failures(log: bytes) -> list[LoggedFailure]:
     if log.startswith((b"\xff\xfe", b"\xfe\xff")) or log[:4096].count(0) > max(len(log[:4096]) // 3, 1):
         raise ScanError("the log is not UTF-8 text; if it is UTF-16, convert it with `iconv -f utf-16 -t utf-8`")
     if log.startswith((b"\x1f\x8b", b"PK\3\4", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ")):
@@ -37,7 +30,7 @@ def find_sightings(log: bytes) -> list[Sighting]:
     if not log or log.isspace():
         raise ScanError("the log is empty. Errors go to standard error, so pipe with `2>&1 |`")
     log = log.replace(b"\xc2\xa0", b" ")  # web pages paste spaces as no-break ones
-    found: dict[tuple[str, ...], tuple[int, Sighting]] = {}
+    found: dict[tuple[str, ...], tuple[int, LoggedFailure]] = {}
     for trigger in dict.fromkeys(form.trigger for form in FORMS):
         for at in _distinct_places(log, trigger):
             for sighting in _read_around(log, at, trigger):
@@ -71,7 +64,7 @@ def _clean(data: bytes) -> str:
     return text.replace("\\_", "_").replace("\\'", "'").replace('\\"', '"').replace("\r", "\n")
 
 
-def _read_around(log: bytes, at: int, trigger: bytes) -> Iterator[Sighting]:
+def _read_around(log: bytes, at: int, trigger: bytes) -> Iterator[LoggedFailure]:
     before = _clean(log[max(at - _BEFORE, 0) : at])
     text = before + _clean(log[at : at + _AFTER].partition(b"\n\n")[0])
     near = len(before) + 500
@@ -81,10 +74,10 @@ def _read_around(log: bytes, at: int, trigger: bytes) -> Iterator[Sighting]:
                 break
             if match.start() <= len(before) + 1 <= match.end():
                 fields = {key: value or "" for key, value in match.groupdict().items()}
-                yield _blamed(Sighting(code, match[0], **fields), _clean(log[max(at - _TRACEBACK, 0) : at]))
+                yield _blamed(LoggedFailure(code, match[0], **fields), _clean(log[max(at - _TRACEBACK, 0) : at]))
 
 
-def _blamed(sighting: Sighting, above: str) -> Sighting:
+def _blamed(sighting: LoggedFailure, above: str) -> LoggedFailure:
     """The file in the loader's message is at fault, not the line that surfaced it."""
     frames = [frame for frame in _FRAME.finditer(above) if not any(part in frame[3] for part in _NOT_AT_FAULT)]
     if sighting.code == "numpy-abi":

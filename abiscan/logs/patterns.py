@@ -7,7 +7,7 @@ from typing import NamedTuple
 class Form(NamedTuple):
     trigger: bytes  # what to search the log for
     code: str
-    pattern: str  # reads the message around a hit; its groups are the fields of a Sighting
+    pattern: str  # reads the message around a hit; its groups are the fields of a LoggedFailure
 
 
 _PATH = r"""(?<![^\s'"`(=:,\[])[^\s'"`(=:,\[]{1,400}"""

@@ -2,10 +2,10 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from typing import NamedTuple
 
+from abiscan.config import Options
 from abiscan.elf.layout import MAGIC
 from abiscan.environment.installation import Selection
 from abiscan.errors import ScanError
@@ -13,15 +13,9 @@ from abiscan.roots.base import Kind, System
 from abiscan.roots.host import HostRoot
 from abiscan.sources.local import SITE_NAMES, default_python, is_environment, named_python, select
 
+Progress = Callable[[int, int], None]  # the bytes of an image that are read, and in all
 _TOOLS = ("docker", "podman", "registry")
 _NATIVE_NAME = re.compile(r"\.(so(\.[\d.]+)?|pyd)$|^(python|pypy)[\d.]*[tmd]?$")
-
-
-class Request(NamedTuple):
-    python: str | None
-    variables: Mapping[str, str]  # on top of the host's or the image's
-    platform: str | None
-    progress: Callable[[int, int], None]
 
 
 def batches(targets: Sequence[str]) -> list[list[str]]:
@@ -31,24 +25,24 @@ def batches(targets: Sequence[str]) -> list[list[str]]:
     return [*others, wheels] if wheels or not others else others
 
 
-def resolve(batch: Sequence[str], request: Request, cleanup: ExitStack) -> Iterator[Selection]:
+def resolve(batch: Sequence[str], options: Options, cleanup: ExitStack, progress: Progress) -> Iterator[Selection]:
     """Raises ScanError, whose message follows the target's name."""
-    host = System(HostRoot(), {**os.environ, **request.variables}, os.getcwd())
+    host = System(HostRoot(), {**os.environ, **options.env}, os.getcwd())
     target = batch[0] if batch else SITE_NAMES[0]
     if target.endswith(".whl"):
         from abiscan.sources.wheels import with_wheels
 
-        yield with_wheels(_chosen(host, request), batch, cleanup)
+        yield with_wheels(_chosen(host, options), batch, cleanup)
     elif not batch or (target in SITE_NAMES and not os.path.lexists(target)):
-        yield _chosen(host, request)
+        yield _chosen(host, options)
     elif _is_image(host, target):
-        yield from _in_image(target, request, cleanup)
+        yield from _in_image(target, options, cleanup, progress)
     else:
-        yield select(host, target, request.python and named_python(host, request.python))
+        yield select(host, target, options.python and named_python(host, options.python))
 
 
-def _chosen(host: System, request: Request) -> Selection:
-    return Selection(host, named_python(host, request.python) if request.python else default_python(host))
+def _chosen(host: System, options: Options) -> Selection:
+    return Selection(host, named_python(host, options.python) if options.python else default_python(host))
 
 
 def _is_image(host: System, target: str) -> bool:
@@ -78,16 +72,16 @@ def _split_name(target: str) -> tuple[str, str | None]:
     return target, None
 
 
-def _in_image(target: str, request: Request, cleanup: ExitStack) -> list[Selection]:
+def _in_image(target: str, options: Options, cleanup: ExitStack, progress: Progress) -> list[Selection]:
     from abiscan.roots.sources import ImageOpener
     from abiscan.sources.image import environments_in
 
-    opener, (tool, _, name) = ImageOpener(cleanup, request.platform, request.progress), target.partition(":")
+    opener, (tool, _, name) = ImageOpener(cleanup, options.platform, progress), target.partition(":")
     if target == "-":
         system = opener.from_stdin()
     elif tool in _TOOLS and ":" in target and not os.path.exists(target):
         system = opener.from_tool(tool, name)
     else:
         system = opener.from_path(*_split_name(target))
-    system = system._replace(variables={**system.variables, **request.variables})
-    return [Selection(system, named_python(system, request.python))] if request.python else environments_in(system)
+    system = system._replace(variables={**system.variables, **options.env})
+    return [Selection(system, named_python(system, options.python))] if options.python else environments_in(system)
