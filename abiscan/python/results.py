@@ -16,6 +16,7 @@ class ModuleFault(FaultKind):
     NO_INIT = auto()
     PLATFORM = auto()
     NUMPY = auto()
+    CYTHON = auto()
     MISSING_FILE = auto()
 
 
