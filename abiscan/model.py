@@ -1,7 +1,8 @@
 """The report: what `scan()` and `explain()` return and every format prints."""
 
 from dataclasses import dataclass
-from typing import Literal
+from importlib import import_module
+from typing import Any, Literal
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
@@ -87,11 +88,11 @@ class Report:
     skipped: tuple[Skipped, ...] = ()
     unscanned: tuple[Skipped, ...] = ()  # whole targets that could not be scanned
     ignored: int = 0
-    remark: str | None = None  # what to say when a log holds no native failure
+    remark: str | None = None  # what to say when a log holds no known failure
     seconds: float = 0.0
 
     def __add__(self, other: "Report") -> "Report":
-        """A venv and its base share the standard library, so what both report stands once."""
+        """Join two reports. A venv and its base share the standard library, so what both report stands once."""
         images = [each.image for each in self.environments + other.environments]
 
         def identity(finding: Finding) -> tuple[object, ...]:
@@ -106,10 +107,22 @@ class Report:
             self.unscanned + other.unscanned,
         )
 
+    def __str__(self) -> str:
+        """Return the report as the command line prints it."""
+        # The formats are built on this module, so it can reach one only by name, at run time.
+        text: str = import_module("abiscan.report.text").render(self)
+        return text.rstrip("\n") or "no errors"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """Show the same text in IPython and Jupyter."""
+        printer.text(str(self))
+
     def count(self, severity: Severity) -> int:
+        """Count the findings of one severity."""
         return sum(finding.severity == severity for finding in self.findings)
 
     def exit_status(self, strict: bool = False) -> int:
+        """Return 2 if a target could not be scanned, 1 for errors (or warnings, if strict), and otherwise 0."""
         if self.unscanned:
             return 2
         return int(bool(self.count("error") or (strict and self.count("warning"))))

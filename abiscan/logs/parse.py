@@ -1,88 +1,103 @@
-"""Finds each native failure in a log, once. Plain searches find the places; patterns run only there."""
+"""Finds each native failure in a log, once."""
 
 import re
 from collections.abc import Iterator
 
 from abiscan.diagnosis.logged import LoggedFailure
 from abiscan.errors import ScanError
-from abiscan.logs.patterns import CONTEXT, FORMS
+from abiscan.logs.patterns import FORMS
+from abiscan.logs.sieve import Sieve, Window, squeezed
+from abiscan.logs.text import plain_text, require_text
+from abiscan.wording import basename
 
-MAX_SIGHTINGS = 500
-_BEFORE, _AFTER, _TRACEBACK = 600, 4500, 6000
-_COLOUR = re.compile(
-    r"(?:\x1b|\\x1b|\\033|\\u001b|\^\[|\u241b|\ufffd)?\[[0-9;]{0,20}[mK](?![a-z]{2})|\x1b\[[0-9;]{0,20}[A-Za-z]"
-)
-_BREAK = re.compile(r"\\r|\\n")  # inside a JSON or repr() string
+MAX_FAILURES = 500
+_TRACEBACK = 6000  # how far above a message its frames are looked for
+_EDGE = 500  # a message this near to a window's edge may be cut short, and the next window has it whole
+_SAME_MESSAGE = 1000
 _FRAME = re.compile(r"(/[^\s\"':]{0,300}?)/(?:site|dist)-packages/(?:[^/\s\"]+\.egg/)?([\w.]+)([^\s\"':]*)")
+# Files that load or look up native code on behalf of their caller.
 _NOT_AT_FAULT = ("/_ops.py", "/_classes.py", "/_multiarray_umath.py", "/library.py", "/_library/")
 
 
-def log_bytes(log: str | bytes) -> bytes:
+def log_bytes(log: str | bytes | BaseException) -> bytes:
     """Turn what the API was given into the bytes that a log file would hold."""
-    return log.encode("utf-8", "replace") if isinstance(log, str) else log
+    if isinstance(log, BaseException):
+        log = _printed(log)
+    if isinstance(log, str):
+        return log.encode("utf-8", "replace")
+    return log
+
+
+def _printed(error: BaseException) -> str:
+    """Print an exception and its chain. `raise ... from None` often hides the loader's message, so that is kept too."""
+    import traceback
+
+    chain: list[BaseException] = []
+    link: BaseException | None = error
+    while link is not None and not any(link is each for each in chain):
+        chain.append(link)
+        link = link.__cause__ or link.__context__
+    return "\n".join("".join(traceback.format_exception(each, chain=False)) for each in reversed(chain))
 
 
 def find_failures(log: bytes) -> list[LoggedFailure]:
-    if log.startswith((b"\xff\xfe", b"\xfe\xff")) or log[:4096].count(0) > max(len(log[:4096]) // 3, 1):
-        raise ScanError("the log is not UTF-8 text; if it is UTF-16, convert it with `iconv -f utf-16 -t utf-8`")
-    if log.startswith((b"\x1f\x8b", b"PK\3\4", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ")):
-        raise ScanError("the log is compressed: unpack it, as in `zcat LOG | abiscan explain`")
+    """List the distinct failures, in the log's order. Raises ScanError for a log that is empty or not text."""
+    require_text(log, "the log")
     if not log or log.isspace():
         raise ScanError("the log is empty. Errors go to standard error, so pipe with `2>&1 |`")
-    log = log.replace(b"\xc2\xa0", b" ")  # web pages paste spaces as no-break ones
-    found: dict[tuple[str, ...], tuple[int, LoggedFailure]] = {}
-    for trigger in dict.fromkeys(form.trigger for form in FORMS):
-        for at in _distinct_places(log, trigger):
-            for sighting in _read_around(log, at, trigger):
-                found.setdefault((sighting.code, *sighting[2:7]), (at, sighting))
-            if len(found) >= MAX_SIGHTINGS:
-                break
-    return [sighting for _, sighting in sorted(found.values())]
+    sieve = Sieve(log)
+    found: dict[LoggedFailure, LoggedFailure] = {}
+    for window in sieve.windows():
+        text = " ".join(plain_text(window.data).split())
+        messages = list(_messages(text, window))
+        # Where two wordings give the same facts, the one that comes first in FORMS has the better traceback.
+        new: dict[LoggedFailure, tuple[int, LoggedFailure]] = {}
+        for at, failure in _without_other_candidates(messages):
+            facts = failure._replace(message="")
+            if facts not in found:
+                new.setdefault(facts, (at, failure))
+        for facts, (at, failure) in sorted(new.items(), key=lambda item: item[1]):
+            found[facts] = _blamed(failure, text[max(at - _TRACEBACK, 0) : at + len(failure.message)])
+            if len(found) == MAX_FAILURES:
+                return list(found.values())
+        for message in {failure.message for _, failure in messages}:
+            sieve.skip_repeats_of(message, window)
+    return list(found.values())
 
 
-def _distinct_places(log: bytes, trigger: bytes) -> Iterator[int]:
-    """Ranks repeat one message, behind different timestamps."""
-    needs = CONTEXT.get(trigger)
-    seen: set[bytes] = set()
-    at = log.find(trigger)
-    while at >= 0:
-        start = max(at - 80, 0)
-        if needs is None or needs.search(log, max(at - 30, 0), at + 40):
-            key = (
-                log[max(log.rfind(b" ", start, at - 12), log.rfind(b"\n", start, at), start) : at + 300]
-                .lstrip(b"\n")
-                .partition(b"\n")[0]
-            )
-            if key not in seen:
-                seen.add(key)
-                yield at
-        at = log.find(trigger, at + len(trigger))
+def _messages(text: str, window: Window) -> Iterator[tuple[int, LoggedFailure]]:
+    """Yield each known message with its offset."""
+    first = _EDGE if window.cut_at_start else 0
+    last = len(text) - _EDGE if window.cut_at_end else len(text)
+    letters = squeezed(text.encode("utf-8", "replace"))
+    for trigger, code, pattern in FORMS:
+        if squeezed(trigger.encode()) not in letters:
+            continue
+        for match in re.finditer(pattern, text):
+            if first <= match.start() and match.end() <= last:
+                yield match.start(), LoggedFailure(code, match[0], **match.groupdict(""))
 
 
-def _clean(data: bytes) -> str:
-    text = _BREAK.sub("\n", _COLOUR.sub("", data.decode("utf-8", "replace")))
-    return text.replace("\\_", "_").replace("\\'", "'").replace('\\"', '"').replace("\r", "\n")
+def _without_other_candidates(messages: list[tuple[int, LoggedFailure]]) -> Iterator[tuple[int, LoggedFailure]]:
+    """Leave out a missing library that was found after all, by a package that lists every place that it tried."""
+    opened: dict[str, list[int]] = {}
+    for at, failure in messages:
+        if failure.file and failure.code != "missing-library":
+            opened.setdefault(basename(failure.file), []).append(at)
+    for at, failure in messages:
+        elsewhere = opened.get(basename(failure.library), []) if failure.code == "missing-library" else []
+        if not any(abs(at - other) < _SAME_MESSAGE for other in elsewhere):
+            yield at, failure
 
 
-def _read_around(log: bytes, at: int, trigger: bytes) -> Iterator[LoggedFailure]:
-    before = _clean(log[max(at - _BEFORE, 0) : at])
-    text = before + _clean(log[at : at + _AFTER].partition(b"\n\n")[0])
-    near = len(before) + 500
-    for _, code, pattern in (form for form in FORMS if form.trigger == trigger):
-        for match in re.compile(pattern).finditer(text, max(before.rfind("\n"), 0)):
-            if match.start() > near:
-                break
-            if match.start() <= len(before) + 1 <= match.end():
-                fields = {key: value or "" for key, value in match.groupdict().items()}
-                yield _blamed(LoggedFailure(code, match[0], **fields), _clean(log[max(at - _TRACEBACK, 0) : at]))
-
-
-def _blamed(sighting: LoggedFailure, above: str) -> LoggedFailure:
-    """The file in the loader's message is at fault, not the line that surfaced it."""
-    frames = [frame for frame in _FRAME.finditer(above) if not any(part in frame[3] for part in _NOT_AT_FAULT)]
-    if sighting.code == "numpy-abi":
-        frames = [frame for frame in frames if frame[2] != "numpy"]
-    named = _FRAME.search(sighting.file) or (_FRAME.search(sighting.library) if not sighting.file else None)
-    culprit = named or (frames[-1] if frames and "/lib-dynload/" not in sighting.file else None)
-    package = culprit[2].partition(".")[0] if culprit else ""
-    return sighting._replace(package=package, frame=culprit[0] if culprit else "")
+def _blamed(failure: LoggedFailure, text: str) -> LoggedFailure:
+    """Name the package at fault: that of the file in the message, or else of the last frame above it."""
+    culprit = _FRAME.search(failure.file or failure.library)
+    if culprit is None and "/lib-dynload/" not in failure.file:
+        for frame in _FRAME.finditer(text):
+            is_messenger = failure.code == "numpy-abi" and frame[2] == "numpy"
+            if not is_messenger and not any(part in frame[3] for part in _NOT_AT_FAULT):
+                culprit = frame
+    if culprit is None:
+        return failure
+    return failure._replace(package=culprit[2].partition(".")[0], frame=culprit[0])

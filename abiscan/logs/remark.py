@@ -1,18 +1,46 @@
 """What to say of a log in which no known failure was found."""
 
-_LAUNCHER_WORDS = (
-    b"ChildFailedError",
-    b"elastic.multiprocessing",
-    b"returned non-zero exit status",
-    b"exits with return code",
-)
-_NOTHING = "The log holds no native load failure. `abiscan` checks the environment itself."
+import re
+
+from abiscan.logs.text import plain_text
+
+_NOTHING = "Nothing that abiscan knows as a native load failure was found in the log."
+_SCAN = "`abiscan` checks the environment itself."
+_LAUNCHER_WORDS = ("ChildFailedError", "elastic.multiprocessing", "returned non-zero exit", "exits with return code")
 _LAUNCHER_ONLY = (
-    "The log holds no native load failure, only a launcher's report that a worker failed. The worker's own traceback "
-    "is further up, or in its log. To get it, run the script with plain `python`, pass `--tee 3` to torchrun, or "
-    "decorate main() with `torch.distributed.elastic.multiprocessing.errors.record`."
+    "A launcher reports that a worker failed. The worker's own traceback is further up, or in its log. To get it, run "
+    "the script with plain `python`, pass `--tee 3` to torchrun, or decorate main() with "
+    "`torch.distributed.elastic.multiprocessing.errors.record`."
 )
+_EXCEPTION = re.compile(
+    r"(?<![\w.])(?:\w+\.){0,12}(?:[A-Z]\w{0,60})?(?:[a-zA-Z]Error|Exception)(?:: ?\S.*|:?$)"
+    r"|^(?:KeyboardInterrupt|Segmentation fault|Illegal instruction|Bus error|Fatal Python error:).*",
+    re.MULTILINE,
+)
+_URL_SECRET = re.compile(r"(?<=://)[^\s/]*@|(?<=\S)\?[^\s=]{1,60}=\S*")
+_WINDOW = 32 << 10
+_LONGEST = 300
 
 
 def remark_on(log: bytes) -> str:
-    return _LAUNCHER_ONLY if any(word in log for word in _LAUNCHER_WORDS) else _NOTHING
+    """Say that nothing known was found, and quote the last exception so that the user can see what was passed over."""
+    exceptions = _last_exceptions(log)
+    own = [line for line in exceptions if not any(word in line for word in _LAUNCHER_WORDS)]
+    advice = _SCAN
+    if not own and any(word.encode() in log for word in _LAUNCHER_WORDS):
+        advice = _LAUNCHER_ONLY
+    if not exceptions:
+        return f"{_NOTHING} {advice}"
+    last = _URL_SECRET.sub("", (own or exceptions)[-1][: 10 * _LONGEST])
+    if len(last) > _LONGEST:
+        last = f"{last[:_LONGEST]}..."
+    return f"{_NOTHING} {advice} The log's last exception is: {last}"
+
+
+def _last_exceptions(log: bytes) -> list[str]:
+    """List the exceptions at the log's end, or else those around the last place that has one."""
+    found: list[str] = _EXCEPTION.findall(plain_text(log[-_WINDOW:]))
+    if found or len(log) <= _WINDOW:
+        return found
+    at = max(log.rfind(b"Error:"), log.rfind(b"Exception:"))
+    return _EXCEPTION.findall(plain_text(log[max(at - _WINDOW, 0) : at + _WINDOW]))

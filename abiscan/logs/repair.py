@@ -13,17 +13,18 @@ _MOST_REPAIRED, _LONGEST = 10, 400
 
 
 def repair(symbols: Sequence[str]) -> dict[str, str]:
-    damaged = [name for name in symbols if _LOOKS_MANGLED.match(name) and len(name) <= _LONGEST][:_MOST_REPAIRED]
-    candidates = {name: _candidates(name if name[0] == "_" else f"_{name}") for name in damaged}
+    """Map each symbol to its repaired name, or to itself."""
+    suspects = [name for name in symbols if _LOOKS_MANGLED.match(name) and len(name) <= _LONGEST][:_MOST_REPAIRED]
+    candidates = {name: _candidates("_" + name.removeprefix("_")) for name in suspects}
     readable = demangle([*symbols, *(each for options in candidates.values() for each in options)])
-    repaired = {
-        name: next((each for each in options if readable[each] != each), name) for name, options in candidates.items()
-    }
-    return {name: repaired.get(name, name) for name in symbols}
+    repaired = {name: name for name in symbols}
+    for name, options in candidates.items():
+        repaired[name] = next((each for each in options if readable[each] != each), name)
+    return repaired
 
 
 def _candidates(name: str) -> list[str]:
-    """The likeliest first: those that torch is known to export, then those that merely demangle."""
+    """List what a name may have been: first those that torch is known to export, then those that may demangle."""
     if torch_releases.known([name]):
         return [name]
     doubled = [f"{name[: gap.start()]}__{name[gap.start() :]}" for gap in _GAP.finditer(name)]
@@ -31,7 +32,10 @@ def _candidates(name: str) -> list[str]:
 
 
 def _with_underscores(name: str) -> Iterator[str]:
-    """Emphasis eats them in pairs, and one of a pair may have been the leading one or lain outside the symbol."""
+    """Yield the name with one or two underscores put back.
+
+    Emphasis eats them in pairs, and one of a pair may have been the leading one or lain outside the symbol.
+    """
     for at in range(3, len(name) + 1):
         yield f"{name[:at]}_{name[at:]}"
     for first, second in combinations([gap.start() for gap in _GAP.finditer(name)][:40], 2):
