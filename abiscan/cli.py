@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import click
 
 import abiscan.commands as commands
+from abiscan import debug
 from abiscan.commands import Output
 from abiscan.config import Options
 from abiscan.report.formats import FORMATS
@@ -16,19 +17,30 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 class _ScanByDefault(click.Group):
+    """A group that takes arguments with no command for those of `scan`."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         own = (*self.commands, "-h", "--help", "--version")
         completing = ctx.resilient_parsing and not args
-        return super().parse_args(ctx, args if completing or (args and args[0] in own) else ["scan", *args])
+        if not completing and not (args and args[0] in own):
+            args = ["scan", *args]
+        return super().parse_args(ctx, args)
 
 
 def _variables(ctx: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    """Turn the NAME=VALUE pairs of --env into a table."""
     if wrong := [pair for pair in pairs if "=" not in pair[1:]]:
         raise click.BadParameter(f"{wrong[0]!r} is not NAME=VALUE")
     return {name: value for name, _, value in (pair.partition("=") for pair in pairs)}
 
 
+def _enable_debug(ctx: click.Context, parameter: click.Parameter, wanted: bool) -> None:
+    debug.enabled = wanted
+
+
 def _options(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Join several options into one decorator."""
+
     def decorate(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)
@@ -42,6 +54,13 @@ _env = click.option(
     "--env", metavar="NAME=VALUE", multiple=True, callback=_variables, help="Assume this variable is set."
 )
 _platform = click.option("--platform", metavar="OS/ARCH", help="Which platform of an image, such as linux/arm64.")
+_debug = click.option(
+    "--debug",
+    is_flag=True,
+    expose_value=False,
+    callback=_enable_debug,
+    help="Say on standard error what was traced, skipped and decided.",
+)
 _output: Callable[[Any], Any] = _options(
     click.option("--format", "form", type=click.Choice(FORMATS), default="text", help="How to write the report."),
     click.option("-o", "--output", "path", metavar="FILE", type=click.Path(), help="Write the report to a file."),
@@ -79,6 +98,7 @@ def cli() -> None:
 @click.option("--baseline", metavar="FILE", type=click.Path(), help="A saved JSON report whose findings do not count.")
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @_output
+@_debug
 def scan(
     targets: tuple[str, ...],
     python: str | None,
@@ -102,7 +122,9 @@ def scan(
       abiscan --env LD_LIBRARY_PATH=/usr/local/cuda/lib64
       abiscan --format markdown        for a bug report
     """
-    options = Options(targets, python, env, platform, ignore, baseline, strict)
+    options = Options(
+        targets, python=python, env=env, platform=platform, ignore=ignore, baseline=baseline, strict=strict
+    )
     sys.exit(commands.run(lambda: commands.scan(options, Output(**output))))
 
 
@@ -111,6 +133,7 @@ def scan(
 @_python
 @_env
 @_output
+@_debug
 def explain(log: tuple[str, ...], python: str | None, env: dict[str, str], **output: Any) -> None:
     """Diagnose the native failures in LOG: a file, a pipe, or quoted text. Given a finding code, describe it.
 
@@ -129,6 +152,7 @@ def explain(log: tuple[str, ...], python: str | None, env: dict[str, str], **out
 @_python
 @_env
 @_platform
+@_debug
 def why(name: str, target: str | None, python: str | None, env: dict[str, str], platform: str | None) -> None:
     """Show a module's or file's dependency tree, or who offers and who needs a soname or symbol.
 
@@ -138,5 +162,5 @@ def why(name: str, target: str | None, python: str | None, env: dict[str, str], 
       abiscan why libcublasLt.so.12 .venv
       abiscan why c10::cuda::SetDevice
     """
-    options = Options((target,) if target else (), python, env, platform)
+    options = Options((target,) if target else (), python=python, env=env, platform=platform)
     sys.exit(commands.run(lambda: commands.why(name, options)))

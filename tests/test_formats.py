@@ -10,6 +10,8 @@ from pathlib import Path
 import jsonschema
 import pytest
 
+from abiscan.model import Environment, Finding, Report, Skipped
+from abiscan.report.formats import FORMATS, render
 from tests.support import BROKEN, HEALTHY, LACKS_LIBRARY, command, need, shell
 
 
@@ -87,3 +89,61 @@ def test_help_version_and_completion(tmp_path):
         env = {"_ABISCAN_COMPLETE": "bash_complete", "COMP_WORDS": words, "COMP_CWORD": str(words.count(" "))}
         assert expected in command(env=env).stdout.split()
     assert "_abiscan_completion" in shell("_ABISCAN_COMPLETE=bash_source abiscan", tmp_path).stdout
+
+
+def annotation(prefix, folder, env=None):
+    return command(prefix, "--format", "github", cwd=folder, env=env).stdout.partition("title=")[0]
+
+
+@pytest.mark.parametrize("marked_by", [".git", "GITHUB_WORKSPACE"])
+def test_annotation_paths_start_at_the_repository_root(marked_by, make, tmp_path):
+    prefix, root = make(*BROKEN).prefix, tmp_path / "repository"
+    (root / "services/api").mkdir(parents=True)
+    (root / marked_by).touch()
+    env = {"GITHUB_WORKSPACE": str(root)} if marked_by != ".git" else {}
+    (root / "uv.lock").write_text('name = "pkg"\n')
+    assert annotation(prefix, root / "services/api", env) == "::error file=uv.lock,line=1,"
+    (root / "services/api/requirements.txt").write_text("pkg\n")
+    assert annotation(prefix, root / "services/api", env) == "::error file=services/api/requirements.txt,line=1,"
+
+
+IMAGE = Environment("python", "3.11", "glibc 2.36", "x86_64", ("/site",), "/usr", 86, image="app.tar")
+
+
+def test_a_dockerfile_that_does_not_name_the_package_is_not_cited(tmp_path, monkeypatch):
+    (tmp_path / "Dockerfile").write_text("FROM python\nWORKDIR /srv/pkg\nRUN pip install -r requirements.txt\n")
+    monkeypatch.chdir(tmp_path)
+    report = Report((IMAGE,), findings=(Finding("missing-library", "error", "h", "c", ("pkg",), environment=0),))
+    assert [form for form in FORMATS if "Dockerfile" in render(report, form, 0, colour=False)] == []
+
+
+def note(code, modules=(), files=()):
+    return Finding(code, "note", "headline", "cause", modules=modules, files=files, environment=0)
+
+
+@pytest.mark.parametrize("form", ["text", "markdown", "github"])
+@pytest.mark.parametrize(
+    ("notes", "skipped", "ending"),
+    [
+        ([], [], ""),
+        (
+            [
+                note("missing-library", ("a", "b")),
+                note("undefined-symbol", ("b", "c")),
+                note("undecided", (), ("d.py",)),
+            ],
+            [],
+            "; 3 optional modules will not load, 1 undecided (-v)",
+        ),
+        (
+            [note("missing-library", (), ("libx.so",)), note("needs-driver", ("a", "b"))],
+            [Skipped("folder", "Permission denied")],
+            "; 1 optional file will not load, 1 skipped, 1 note (-v)",
+        ),
+    ],
+)
+def test_the_summary_counts_what_verbose_would_show(form, notes, skipped, ending):
+    report = Report((IMAGE,), findings=tuple(notes), skipped=tuple(skipped))
+    start = "no errors in 0 modules of 86 distributions (Python 3.11, glibc 2.36, x86-64, /usr in app.tar)"
+    assert f"{start}{ending}\n" in render(report, form, 0, colour=False)
+    assert f"{start}{ending.removesuffix(' (-v)')}\n" in render(report, form, 1, colour=False)

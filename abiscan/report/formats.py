@@ -10,6 +10,7 @@ FORMATS = ("text", *_MODULES)
 
 
 def render(report: Report, form: str, verbosity: int, colour: bool) -> str:
+    """Write the report in one of FORMATS. Verbosity is -1 for -q, and otherwise counts the -v options."""
     if form == "text":
         return text.render(report, verbosity, colour)
     rendered: str = import_module(f"abiscan.report.{_MODULES[form]}").render(report, verbosity)

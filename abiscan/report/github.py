@@ -10,7 +10,9 @@ _COMMANDS = {"error": "error", "warning": "warning", "note": "notice"}
 
 
 def render(report: Report, verbosity: int) -> str:
-    locator, lines = Locator(report), []
+    """Write a workflow command for each finding, and then the summary."""
+    locator = Locator()
+    lines = []
     for finding in shown(report, verbosity):
         properties = {"title": f"abiscan: {finding.code}"}
         if location := locator.find(finding):
@@ -21,13 +23,16 @@ def render(report: Report, verbosity: int) -> str:
     lines += [f"::error title=abiscan%3A could not scan::{_data([printable(str(each))])}" for each in report.unscanned]
     lines += [f"::warning title=abiscan%3A skipped::{_data([printable(str(each))])}" for each in report.skipped]
     # The runner also obeys an older form of command, anywhere in a line.
-    lines.append(f"abiscan: {printable(report.remark or totals(report))}".replace("##[", "## ["))
+    summary = printable(report.remark or totals(report, verbosity))
+    lines.append(f"abiscan: {summary}".replace("##[", "## ["))
     return "\n".join(lines) + "\n"
 
 
 def _data(lines: list[str]) -> str:
+    """Escape lines as a workflow command's message."""
     return "%0A".join(line.replace("%", "%25") for line in lines)
 
 
 def _property(value: str) -> str:
+    """Escape the value of a workflow command's property."""
     return _data([printable(value)]).replace(":", "%3A").replace(",", "%2C")

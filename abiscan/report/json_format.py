@@ -11,11 +11,12 @@ SCHEMA = 1
 
 
 def finding_fields(finding: Finding) -> dict[str, Any]:
+    """Return a finding as a saved report holds it."""
     return asdict(finding)
 
 
 def render(report: Report, verbosity: int) -> str:
-    """Everything, whatever the verbosity."""
+    """Write the whole report, whatever the verbosity."""
     document = {
         "schema": SCHEMA,
         "abiscan": __version__,

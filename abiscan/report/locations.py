@@ -1,12 +1,12 @@
 """The line of the repository that brings a package in. A .so is not in the repository, so CI points there."""
 
+import os
 import re
-from functools import cached_property
-from glob import glob
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from abiscan.model import Finding, Report
+from abiscan.model import Finding
 
 _HAND_WRITTEN = (
     "requirements*.txt",
@@ -20,55 +20,78 @@ _HAND_WRITTEN = (
 _BUILD_FILES = ("Dockerfile*", "Containerfile*", "*.Dockerfile", "docker/Dockerfile*")
 _LOCKS = ("uv.lock", "poetry.lock", "pdm.lock", "pylock*.toml", "pixi.lock")
 _MAX_BYTES = 16 << 20
+# A package's name on these lines is prose, a setting, an image or a folder, and installs nothing.
+_NOT_A_REQUIREMENT = re.compile(
+    r"\s*(description|keywords|ignore|FROM|WORKDIR|COPY|ADD|ENV|LABEL|USER|VOLUME|CMD|ENTRYPOINT)\b"
+)
 
 
 class Location(NamedTuple):
-    path: str
+    path: str  # from the repository's root
     line: int
     length: int
 
 
 class Locator:
-    def __init__(self, report: Report) -> None:
-        self._report = report
+    """Looks in the working directory, and then in each folder above it up to the repository's root."""
 
     @cached_property
     def _files(self) -> dict[str, list[str]]:
-        paths = [Path(path) for pattern in _HAND_WRITTEN + _BUILD_FILES + _LOCKS for path in sorted(glob(pattern))]
+        folders = _folders_up_to_root()
         files = {}
-        for path in paths:
-            try:
-                if path.is_file() and not path.is_symlink() and path.stat().st_size <= _MAX_BYTES:
-                    files[path.as_posix()] = path.read_text("utf-8-sig", "replace").split("\n")
-            except OSError:
-                continue
+        for folder in folders:
+            for pattern in _HAND_WRITTEN + _BUILD_FILES + _LOCKS:
+                for path in sorted(folder.glob(pattern)):
+                    if lines := _read_lines(path):
+                        files[path.relative_to(folders[-1]).as_posix()] = lines
         return files
 
     def find(self, finding: Finding) -> Location | None:
+        """Find the first line that names one of a finding's distributions."""
         for name in finding.distributions:
+            if name == "python":
+                continue
             project = "[-_.]+".join(map(re.escape, name.split("-")))
             named = re.compile(rf"""(?:^|[\s"'/]){project}(?![\w.]|-[a-z])""", re.IGNORECASE)
             locked = re.compile(rf'name = "{project}"|\s*- \w+: .*/{project}-\d', re.IGNORECASE)
-            for path, lines in self._files.items() if name != "python" else ():
+            for path, lines in self._files.items():
+                is_match = locked.match if path.endswith(".lock") else partial(_requires, named)
                 for number, line in enumerate(lines, 1):
-                    if locked.match(line) if path.endswith(".lock") else _names(named, line):
+                    if is_match(line):
                         return Location(path, number, len(line))
-        if finding.environment is not None and self._report.environments[finding.environment].image:
-            return self._final_stage()
         return None
 
     def fallback(self) -> Location:
-        """For formats that show nothing without a location."""
-        path = next(iter(self._files), "pyproject.toml")
-        return Location(path, 1, len(self._files.get(path, [""])[0]))
-
-    def _final_stage(self) -> Location | None:
+        """Give the top of a requirements file, for formats that show nothing without a location."""
         for path, lines in self._files.items():
-            if stages := [n for n, line in enumerate(lines, 1) if line.upper().startswith("FROM ") and "file" in path]:
-                return Location(path, stages[-1], len(lines[stages[-1] - 1]))
-        return None
+            if not any(Path(path).match(pattern) for pattern in _BUILD_FILES):
+                return Location(path, 1, len(lines[0]))
+        return Location("pyproject.toml", 1, 0)
 
 
-def _names(pattern: re.Pattern[str], line: str) -> bool:
+def _folders_up_to_root() -> list[Path]:
+    """List the working directory and its parents up to the repository's root, or it alone outside a repository."""
+    try:
+        here = Path.cwd()
+    except OSError:
+        return []
+    folders = [here, *here.parents]
+    workspace = os.environ.get("GITHUB_WORKSPACE")  # a checkout made without git has no .git
+    for count, folder in enumerate(folders, 1):
+        if os.path.exists(folder / ".git") or (workspace and str(folder) == os.path.realpath(workspace)):
+            return folders[:count]
+    return [here]
+
+
+def _read_lines(path: Path) -> list[str]:
+    try:
+        if path.is_file() and not path.is_symlink() and path.stat().st_size <= _MAX_BYTES:
+            return path.read_text("utf-8-sig", "replace").split("\n")
+    except OSError:
+        pass
+    return []
+
+
+def _requires(named: re.Pattern[str], line: str) -> bool:
     text = line.partition("#")[0]
-    return not re.match(r"\s*(description|keywords|ignore|FROM)\b", text) and pattern.search(text) is not None
+    return not _NOT_A_REQUIREMENT.match(text) and named.search(text) is not None

@@ -15,8 +15,9 @@ _MOST_SKIPPED = 20
 
 
 def render(report: Report, verbosity: int) -> str:
-    locator = Locator(report)
-    blocks = [f"## abiscan {__version__}", _text(report.remark or totals(report))]
+    """Write the summary, a table of the environments, and a section for each finding."""
+    locator = Locator()
+    blocks = [f"## abiscan {__version__}", _text(report.remark or totals(report, verbosity))]
     if report.environments:
         rows = [
             [_text(cell) for cell in (place(each), each.version, each.libc, each.machine, str(each.distributions))]
@@ -37,16 +38,18 @@ def render(report: Report, verbosity: int) -> str:
 
 
 def _text(text: str) -> str:
-    """Nothing in it can become a link, a mention, HTML or a table cell."""
+    """Escape text so that nothing in it can become a link, a mention, HTML or a table cell."""
     escaped = re.sub(r"[\\`*_\[\]<>|#~&$!]", r"\\\g<0>", printable(text))
     return re.sub(r"@|:(?=//)|(?<=www)\.", r"\g<0><!-- -->", escaped)
 
 
 def _headline(finding: Finding) -> str:
+    """Escape a headline, all but the import statement that it quotes."""
     parts = re.split(r"(`import [\w.]+`)", finding.headline)
     return "".join(part if number % 2 else _text(part) for number, part in enumerate(parts))
 
 
 def _fenced(text: str) -> str:
+    """Put text in a code block whose fence is longer than any run of backticks in it."""
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence}text\n{text}\n{fence}"

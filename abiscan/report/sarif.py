@@ -13,7 +13,8 @@ from abiscan.version import __version__
 
 
 def render(report: Report, verbosity: int) -> str:
-    locator = Locator(report)
+    """Write one run, with a rule for each code and a result for each finding."""
+    locator = Locator()
     rules = [
         {
             "id": name,
@@ -51,5 +52,5 @@ def _result(report: Report, finding: Finding, locator: Locator) -> dict[str, obj
 
 
 def _message(text: str) -> dict[str, str]:
-    """In a SARIF message, brackets would start a link and braces a placeholder."""
+    """Escape a message, in which brackets would start a link and braces a placeholder."""
     return {"text": text.replace("[", "\\[").replace("]", "\\]").replace("{", "{{").replace("}", "}}")}

@@ -5,24 +5,33 @@ import os
 from abiscan.model import Environment, Finding, Report
 from abiscan.wording import counted
 
+# Notes with these codes are about files that do load.
+_ADVISORY = ("needs-driver", "needs-import", "cuda-stub")
+
 
 def shown(report: Report, verbosity: int) -> list[Finding]:
+    """List the findings that are printed at this verbosity."""
     return [finding for finding in report.findings if finding.severity != "note" or verbosity > 0]
 
 
 def nearby(path: str) -> str:
-    """A host path, from the working directory if it lies below that."""
+    """Shorten a host path that lies below the working directory."""
     try:
-        return path.removeprefix(os.getcwd().rstrip("/") + "/") if os.getcwd() != "/" else path
+        here = os.getcwd()
     except OSError:
         return path
+    return path if here == "/" else path.removeprefix(f"{here}/")
 
 
 def place(environment: Environment) -> str:
-    return f"{environment.prefix or '/'} in {environment.image}" if environment.image else nearby(environment.prefix)
+    """Say where an environment is."""
+    if environment.image:
+        return f"{environment.prefix or '/'} in {environment.image}"
+    return nearby(environment.prefix)
 
 
 def describe(environment: Environment) -> str:
+    """Name an environment's Python, C library, machine and place."""
     if not environment.path:
         return place(environment)
     machine = environment.machine.replace("_", "-")
@@ -30,24 +39,58 @@ def describe(environment: Environment) -> str:
 
 
 def short_path(report: Report, finding: Finding, path: str) -> str:
-    """From the sys.path entry that holds it."""
+    """Shorten a path to start at the sys.path entry that holds it."""
     entries = report.environments[finding.environment].path if finding.environment is not None else ()
     return min((path.removeprefix(f"{entry}/") for entry in entries), key=len, default=path)
 
 
-def totals(report: Report) -> str:
+def totals(report: Report, verbosity: int) -> str:
+    """Write the summary line. It also counts what only -v shows, so that silence hides nothing."""
     errors, warnings = report.count("error"), report.count("warning")
-    parts = [counted(errors, "error") if errors else "no errors"]
-    parts += [counted(warnings, "warning")] * bool(warnings)
-    parts += [f"{report.ignored} ignored"] * bool(report.ignored)
-    parts += [f"{len(report.skipped)} skipped"] * bool(report.skipped)
-    text = ", ".join(parts)
-    if not report.environments:
-        return text
+    counts = [counted(errors, "error") if errors else "no errors"]
+    if warnings:
+        counts.append(counted(warnings, "warning"))
+    if report.ignored:
+        counts.append(f"{report.ignored} ignored")
+    line = ", ".join(counts)
+    if report.environments:
+        line += f" in {_extent(report)}"
+    if lesser := _lesser_counts(report):
+        line += f"; {', '.join(lesser)}"
+        if verbosity <= 0:
+            line += " (-v)"
+    return line
+
+
+def _extent(report: Report) -> str:
+    """Say how much was scanned."""
+    modules = counted(len(report.modules), "module")
     distributions = counted(sum(each.distributions for each in report.environments), "distribution")
-    where = (
-        describe(report.environments[0])
-        if len(report.environments) == 1
-        else counted(len(report.environments), "environment")
-    )
-    return f"{text} in {counted(len(report.modules), 'module')} of {distributions} ({where})"
+    if len(report.environments) == 1:
+        return f"{modules} of {distributions} ({describe(report.environments[0])})"
+    return f"{modules} of {distributions} ({counted(len(report.environments), 'environment')})"
+
+
+def _lesser_counts(report: Report) -> list[str]:
+    """Count the notes by kind, and what was skipped."""
+    notes = [finding for finding in report.findings if finding.severity == "note"]
+    failures = [note for note in notes if note.code != "undecided" and note.code not in _ADVISORY]
+    counts, failing = [], []
+    if modules := _subjects([note for note in failures if note.modules]):
+        failing.append(counted(modules, "optional module"))
+    if files := _subjects([note for note in failures if not note.modules]):
+        failing.append(counted(files, "optional file"))
+    if failing:
+        counts.append(f"{' and '.join(failing)} will not load")
+    if undecided := _subjects([note for note in notes if note.code == "undecided"]):
+        counts.append(f"{undecided} undecided")
+    if report.skipped:
+        counts.append(f"{len(report.skipped)} skipped")
+    if advisory := sum(note.code in _ADVISORY for note in notes):
+        counts.append(counted(advisory, "note"))
+    return counts
+
+
+def _subjects(notes: list[Finding]) -> int:
+    """Count the distinct modules that notes are about, or their files where they name no module."""
+    return len({(note.environment, name) for note in notes for name in note.modules or note.files or [note.headline]})
