@@ -69,3 +69,17 @@ def test_a_whole_environment_on_musl(host, tmp_path):
     report = abiscan.scan(tmp_path)
     assert (loads(report, "good"), loads(report, "bad")) == (True, False)
     assert report.findings[0].headline.endswith("built for glibc, not musl")
+
+
+@pytest.mark.parametrize(("name", "binds"), [("stat64", True), ("readdir64_r", True), ("fcntl64", False)])
+def test_a_new_musl_answers_only_for_its_list_of_64_bit_names(name, binds, tmp_path):
+    """With a stand-in for musl 1.2.5, since Debian's 1.2.3 still exports these names."""
+    loader, program, top = tmp_path / "ld-musl-x86_64.so.1", tmp_path / "program", tmp_path / "top.so"
+    compile_c = ("gcc", "-w", "-nostdlib", "-fPIC", "-xc", "-", "-xnone")
+    functions = 'const char release[] = "\\0" "1.2.5"; int stat() {} int readdir_r() {} int fcntl() {}'
+    run(*compile_c, "-shared", "-Wl,-soname,libc.so", "-o", loader, stdin=functions)
+    linking = ("-pie", "-Wl,--no-as-needed", loader, f"-Wl,--dynamic-linker={loader}")
+    run(*compile_c, *linking, "-o", program, stdin="void _start() {}")
+    run(*compile_c, "-shared", "-o", top, stdin=f"int {name}(); int f() {{ return {name}(); }}")
+    faults = Process(Linker(System(HostRoot(), {}, "/"), str(program))).dlopen(str(top)).faults
+    assert [each.message for each in faults] == ([] if binds else [f"Error relocating {top}: {name}: symbol not found"])

@@ -1,1 +1,5 @@
-"""ld.so for glibc and musl: search, cache, versions and scope. Knows nothing of Python."""
+"""A model of the dynamic loaders of glibc and musl.
+
+Docstrings name the function behind each rule. glibc's are in its elf/ folder unless a path is given, under the names of
+release 2.36. musl's are all in ldso/dynlink.c.
+"""

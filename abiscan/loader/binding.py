@@ -21,13 +21,25 @@ _TYPES = (sym.STT_NOTYPE, sym.STT_OBJECT, sym.STT_FUNC, sym.STT_COMMON, sym.STT_
 _CHECK_MATCH = (
     "Inconsistency detected by ld.so: dl-lookup.c: check_match: Assertion `version->filename == NULL' failed!"
 )
+# What musl 1.2.4 and later answer for with the function of the same name less "64". musl: get_lfs64.
+_LFS64 = (
+    b"aio_cancel aio_error aio_fsync aio_read aio_return aio_suspend aio_write alphasort creat fallocate fgetpos fopen "
+    b"freopen fseeko fsetpos fstat fstatat fstatfs fstatvfs ftello ftruncate ftw getdents getrlimit glob globfree "
+    b"lio_listio lockf lseek lstat mkostemp mkostemps mkstemp mkstemps mmap nftw open openat posix_fadvise "
+    b"posix_fallocate pread preadv prlimit pwrite pwritev readdir scandir sendfile setrlimit stat statfs statvfs "
+    b"tmpfile truncate versionsort __fxstat __fxstatat __lxstat __xstat"
+)
+_PLAIN_TWINS = {name + b"64": name for name in _LFS64.split()} | {b"readdir64_r": b"readdir_r"}
 
 
 def show(name: bytes) -> str:
+    """Turn a symbol's name into text."""
     return name.decode("utf-8", "surrogateescape")
 
 
 class Binder:
+    """Looks symbols up by the rules of one C library."""
+
     def __init__(self, libc: Libc, machine: Machine) -> None:
         self._libc, self._machine, self._hashes = libc, machine, Hashes()
         types = _TYPES if libc.musl else (*_TYPES, sym.STT_GNU_IFUNC)
@@ -37,15 +49,13 @@ class Binder:
         self._asserts_on_unversioned = libc.glibc_before(41) and not (libc.enterprise and libc.glibc_before(18))
 
     def supplied(self, library: Library, references: Iterable[Reference]) -> set[Reference]:
-        """Those of the references that a library defines."""
+        """Return those of the references that a library defines.
+
+        glibc: check_match and do_lookup_x (dl-lookup.c). musl: find_sym2.
+        """
         table, names = library.elf.symbols, library.elf.versions.by_index
-        infos, others, sections, values, versions = (
-            table.infos,
-            table.others,
-            table.sections,
-            table.values,
-            table.version_indexes,
-        )
+        infos, others, sections = table.infos, table.others, table.sections
+        values, versions = table.values, table.version_indexes
         usable, invisible, musl = self._infos, self._invisible, self._libc.musl
         found = set()
         try:
@@ -61,6 +71,7 @@ class Binder:
             if version > 1:
                 hidden, number = version & sym.VERSION_HIDDEN, version & 0x7FFF
                 if musl or reference[1] is None:
+                    # glibc lets an unversioned reference have the oldest version (2), even if that is hidden.
                     if hidden and (musl or number > 2):
                         continue
                 elif names.get(number) != reference[1] and (hidden or number in names):
@@ -70,16 +81,21 @@ class Binder:
         return found
 
     def _may_be_zero(self, info: int, section: int) -> bool:
+        """Say whether a symbol with no value still counts as defined. glibc: check_match."""
         return info & 15 == sym.STT_TLS or (section == sym.SHN_ABS and self._libc.glibc_from(28))
 
     def definer(self, reference: Reference, scope: Iterable[Loaded]) -> Loaded | None:
+        """Find the first object in scope that defines a reference. glibc: do_lookup_x. musl: find_sym2."""
         for loaded in scope:
             if reference in loaded.library.offered or self.supplied(loaded.library, [reference]):
                 return loaded
         return None
 
     def unresolved(self, user: Loaded, scope: dict[Library, Loaded]) -> Set[Reference]:
-        """The strong references that nothing in scope defines. Which object defines the rest does not matter here."""
+        """Return the strong references that nothing in scope defines.
+
+        Which object defines the rest does not matter here, so they are asked in the quickest order.
+        """
         library = user.library
         if library.suppliers is not None and library.suppliers <= scope.keys():
             return frozenset()
@@ -99,13 +115,15 @@ class Binder:
     def _ask(
         self, libraries: Iterable[Library], remaining: frozenset[Reference], suppliers: set[Library]
     ) -> frozenset[Reference]:
+        """Ask each library in turn, and return the references that are left."""
         versions = {version for _, version in remaining}
-        for library in libraries if versions != {None} else ():
-            defined = library.elf.versions.defined
+        if versions != {None}:
             # A versioned reference nearly always goes to the library that defines its version.
-            if defined and not defined.isdisjoint(versions):
-                named = [each for each in remaining if each[1] in defined]
-                remaining = self._take(library, named, remaining, suppliers)
+            for library in libraries:
+                defined = library.elf.versions.defined
+                if defined and not defined.isdisjoint(versions):
+                    named = [each for each in remaining if each[1] in defined]
+                    remaining = self._take(library, named, remaining, suppliers)
         for library in libraries:
             if not remaining:
                 break
@@ -115,14 +133,21 @@ class Binder:
     def _take(
         self, library: Library, asked: Iterable[Reference], remaining: frozenset[Reference], suppliers: set[Library]
     ) -> frozenset[Reference]:
+        """Ask one library for some references, note it if it has any, and return those that are left."""
         found = library.offered.intersection(asked)
-        found |= self.supplied(library, [each for each in asked if each not in found] if found else asked)
         if found:
-            suppliers.add(library)
-        return remaining - found if found else remaining
+            asked = [each for each in asked if each not in found]
+        found |= self.supplied(library, asked)
+        if not found:
+            return remaining
+        suppliers.add(library)
+        return remaining - found
 
     def check(self, user: Loaded, scope: dict[Library, Loaded], assumed: Sequence[str], lazy: bool) -> Fault | None:
-        """What relocating one object would stop at. `scope` is in lookup order."""
+        """Return the fault at which relocating one object would stop. `scope` is in lookup order.
+
+        glibc: _dl_relocate_object (dl-reloc.c) and _dl_lookup_symbol_x (dl-lookup.c). musl: do_relocs.
+        """
         elf = user.library.elf
         missing = self.unresolved(user, scope)
         if missing and assumed:
@@ -136,8 +161,11 @@ class Binder:
         used = self._relocated(user, {*missing, *stopped}, lazy and not elf.binds_now)
         if not used:
             return None
+        return self._fault(user, used, stopped.get(used[0]))
+
+    def _fault(self, user: Loaded, used: list[Reference], provider: Loaded | None) -> Fault:
+        """Word the failure of the first lookup. `provider` is the file at which that stopped, if it did."""
         name, version = show(used[0][0]), used[0][1]
-        provider = stopped.get(used[0])
         if (
             provider
             and provider.library.elf.symbols.version_indexes is None
@@ -146,11 +174,11 @@ class Binder:
             return Fault(
                 LoaderFault.VERSION,
                 _CHECK_MATCH,
-                provider.name,
-                provider.path,
-                user,
-                provider,
-                version or "",
+                name=provider.name,
+                path=provider.path,
+                user=user,
+                provider=provider,
+                version=version or "",
                 kills=True,
             )
         if self._libc.musl:
@@ -162,25 +190,31 @@ class Binder:
                 "with link time reference"
             )
         else:
-            message = f"{user.path}: undefined symbol: {name}" + (f", version {version}" if version else "")
+            message = f"{user.path}: undefined symbol: {name}"
+            if version:
+                message += f", version {version}"
         return Fault(LoaderFault.SYMBOL, message, user=user, symbols=used)
 
     def holds_in_any_order(self, user: Loaded) -> bool:
-        """Whether a passed check stands wherever the object has the same dependencies and suppliers."""
+        """Say whether a passed check stands wherever the object has the same dependencies and suppliers."""
         providers = [user.dependencies.get(need.library) for need in user.library.elf.versions.needs]
         return not self._stops_at_named_file and all(
             each and each.library.elf.symbols.version_indexes is not None for each in providers
         )
 
     def _has_plain_twin(self, reference: Reference, scope: dict[Library, Loaded]) -> bool:
-        """musl answers for `stat64` and its kin with the plain function, which it also offers."""
-        name = reference[0]
-        plain = name.removesuffix(b"64") if name != b"readdir64_r" else b"readdir_r"
+        """Say whether musl answers for a name such as `stat64` with its own plain function. musl: get_lfs64."""
+        plain = _PLAIN_TWINS.get(reference[0])
+        if plain is None:
+            return False
         libc = [loaded for loaded in scope.values() if loaded.place.rule == "loader"]
-        return plain != name and self.definer((plain, None), libc) is not None
+        return self.definer((plain, None), libc) is not None
 
     def _stopped_lookups(self, user: Loaded, scope: dict[Library, Loaded]) -> dict[Reference, Loaded]:
-        """Versioned lookups that end badly on reaching the very file that their version names."""
+        """Find the versioned lookups that end badly on reaching the very file that their version names.
+
+        glibc: check_match asserts that the file has a version table, and an older do_lookup_x looks no further.
+        """
         if not (self._stops_at_named_file or self._asserts_on_unversioned):
             return {}
         elf, stopped = user.library.elf, {}
@@ -199,13 +233,21 @@ class Binder:
             absent -= self.supplied(provider.library, absent)
             order = list(scope.values())
             earlier = order[: order.index(provider)] if provider in order else order
-            for reference in (asked - absent if aborts else set()) | (absent if self._stops_at_named_file else set()):
+            doomed: set[Reference] = set()
+            if aborts:
+                doomed |= asked - absent
+            if self._stops_at_named_file:
+                doomed |= absent
+            for reference in doomed:
                 if self.definer(reference, earlier) is None:
                     stopped[reference] = provider
         return stopped
 
     def _relocated(self, user: Loaded, references: Set[Reference], lazy: bool) -> list[Reference]:
-        """Those of the references that a relocation would look up now, in the loader's order."""
+        """List those of the references that a relocation would look up now, in the loader's order.
+
+        glibc: ELF_DYNAMIC_RELOCATE (dynamic-link.h). musl: reloc_all, which takes the PLT first, and do_relocs.
+        """
         elf = user.library.elf
         undefined = elf.symbols.undefined
         wanted = {

@@ -17,7 +17,10 @@ class _Entry(NamedTuple):
 
 
 class LdCache:
-    """A cache that is absent or damaged is empty, as it is to the loader."""
+    """The entries of one cache for one ABI. A cache that is absent or damaged is empty, as it is to the loader.
+
+    glibc: _dl_load_cache_lookup (dl-cache.c), with the layout in sysdeps/generic/dl-cache.h.
+    """
 
     def __init__(self, data: bytes, order: str, flags: int | None) -> None:
         self._entries: dict[str, list[_Entry]] = {}
@@ -39,10 +42,14 @@ class LdCache:
         return list(self._entries)
 
     def has_variants(self, name: str) -> bool:
+        """Say whether a name has entries for particular processors."""
         return any(entry.hwcap for entry in self._entries.get(_key(name), ()))
 
     def lookup(self, name: str, hwcaps: Sequence[str] = ()) -> str | None:
-        """The one path that the loader tries, given the usable glibc-hwcaps subdirectories, best first."""
+        """Return the one path that the loader tries, given the usable glibc-hwcaps subdirectories, best first.
+
+        glibc: search_cache (dl-cache.c).
+        """
         entries = self._entries.get(_key(name), ())
         for wanted in hwcaps:
             for entry in entries:
@@ -51,13 +58,17 @@ class LdCache:
         return next((self._text(entry.path_at) for entry in entries if not entry.hwcap & _HWCAPS_BIT), None)
 
     def _hwcaps_name(self, number: int) -> str | None:
+        """Read a subdirectory's name from the cache's extension. glibc: cache_extension_load (dl-cache.h)."""
+
         def words(count: int, at: int) -> tuple[int, ...]:
             return struct.unpack_from(f"{self._order}{count}I", self._data, at)
 
         try:
             (start,) = words(1, 32)
             magic, sections = words(2, start)
-            for section in range(min(sections, 16) if magic == _EXTENSION_MAGIC else 0):
+            if magic != _EXTENSION_MAGIC:
+                return None
+            for section in range(min(sections, 16)):
                 kind, _, at, size = words(4, start + 8 + 16 * section)
                 if kind == _HWCAPS_SECTION and 4 * number < size:
                     return self._text(words(1, at + 4 * number)[0])
@@ -70,5 +81,5 @@ class LdCache:
 
 
 def _key(name: str) -> str:
-    """Runs of digits compare as numbers."""
+    """Drop leading zeros, since runs of digits compare as numbers. glibc: _dl_cache_libcmp (dl-cache.c)."""
     return _LEADING_ZEROS.sub("", name) if "0" in name else name

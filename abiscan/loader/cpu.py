@@ -10,7 +10,7 @@ _X86_LEVELS = (
 
 
 class Cpu:
-    """This machine's for a scan of the host. An image can run anywhere, so it gets the most capable one."""
+    """This machine's processor for a scan of the host. An image can run anywhere, so it gets the most capable one."""
 
     def __init__(self, machine: str, is_host: bool) -> None:
         self._machine, self._is_host = machine, is_host
@@ -27,14 +27,18 @@ class Cpu:
 
     @cached_property
     def level(self) -> int:
-        """1 to 4, as in x86-64-v4."""
+        """Return 1 to 4, as in x86-64-v4. glibc: get_isa_level (sysdeps/x86/get-isa-level.h)."""
         return next((number for number, needs in enumerate(_X86_LEVELS, 1) if not needs <= self._words), 4)
 
     @cached_property
     def hwcaps(self) -> list[str]:
-        """The subdirectories of glibc-hwcaps that it can use, best first."""
-        return [f"x86-64-v{level}" for level in range(self.level, 1, -1)] if self._machine == "x86_64" else []
+        """List the usable subdirectories of glibc-hwcaps, best first. glibc: _dl_hwcaps_subdirs_active."""
+        if self._machine != "x86_64":
+            return []
+        return [f"x86-64-v{level}" for level in range(self.level, 1, -1)]
 
     def platform(self, glibc_knows_haswell: bool) -> str:
-        haswell = glibc_knows_haswell and "GenuineIntel" in self._words and self.level >= 3
-        return "haswell" if haswell else {"i386": "i686", "arm": "v7l"}.get(self._machine, self._machine)
+        """Return the value of $PLATFORM. glibc: init_cpu_features (sysdeps/x86/cpu-features.c)."""
+        if glibc_knows_haswell and "GenuineIntel" in self._words and self.level >= 3:
+            return "haswell"
+        return {"i386": "i686", "arm": "v7l"}.get(self._machine, self._machine)

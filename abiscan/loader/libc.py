@@ -25,12 +25,15 @@ class Libc(NamedTuple):
 
     @property
     def lib_token(self) -> str:
+        """Return the value of $LIB. glibc: _dl_dst_substitute (dl-load.c)."""
         return self.directories[0].removeprefix("/usr").strip("/")
 
     def glibc_from(self, minor: int) -> bool:
+        """Say whether this is glibc 2.`minor` or later."""
         return not self.musl and self.version >= (2, minor)
 
     def glibc_before(self, minor: int) -> bool:
+        """Say whether this is a glibc older than 2.`minor`."""
         return not self.musl and self.version < (2, minor)
 
     def __str__(self) -> str:
@@ -38,13 +41,23 @@ class Libc(NamedTuple):
 
 
 def identify(root: Root, loader_path: str, triplet: str) -> Libc:
-    """Raises OSError when the loader cannot be read."""
+    """Tell which C library a loader belongs to. Raises OSError when it cannot be read."""
     code = root.open(loader_path).read(0, _MAX_BYTES)
+    if loader_path.rpartition("/")[2].startswith("ld-musl-"):
+        return _identify_musl(root, loader_path, code)
+    return _identify_glibc(root, loader_path, code, triplet)
+
+
+def _identify_musl(root: Root, loader_path: str, code: bytes) -> Libc:
+    """Read the release, and the directories from etc/ld-musl-ARCH.path. musl: load_library."""
     folder, _, name = loader_path.rpartition("/")
-    if name.startswith("ld-musl-"):
-        listed = f"{folder.rpartition('/')[0]}/etc/{name.partition('.')[0]}.path"
-        directories = re.split("[:\n]", root.text(listed) if root.is_file(listed) else "/lib:/usr/local/lib:/usr/lib")
-        return Libc("musl", _version(_MUSL_RELEASE, code), tuple(filter(None, directories)))
+    path_file = f"{folder.rpartition('/')[0]}/etc/{name.partition('.')[0]}.path"
+    listed = root.text(path_file) if root.is_file(path_file) else "/lib:/usr/local/lib:/usr/lib"
+    return Libc("musl", _version(_MUSL_RELEASE, code), tuple(filter(None, re.split("[:\n]", listed))))
+
+
+def _identify_glibc(root: Root, loader_path: str, code: bytes, triplet: str) -> Libc:
+    """Read the release, directories and cache from the loader's strings. glibc: system_dirs (dl-load.c)."""
     # Before 2.33 only libc.so.6, which lies beside the real loader, names the release.
     libc_path = f"{root.realpath(loader_path).rpartition('/')[0]}/libc.so.6"
     banner, version = code, _version(_GLIBC_RELEASE, code)
@@ -62,9 +75,9 @@ def identify(root: Root, loader_path: str, triplet: str) -> Libc:
     return Libc(
         "glibc",
         version,
-        tuple(directory.rstrip("/") for directory in listed.split("\0")[:-1]),
-        cache[0][:-1].decode() if cache else "/etc/ld.so.cache",
-        b"(Red Hat " in banner or root.is_file("/etc/redhat-release"),
+        directories=tuple(directory.rstrip("/") for directory in listed.split("\0")[:-1]),
+        cache=cache[0][:-1].decode() if cache else "/etc/ld.so.cache",
+        enterprise=b"(Red Hat " in banner or root.is_file("/etc/redhat-release"),
     )
 
 

@@ -32,6 +32,8 @@ class Library:
 
 
 class Effect(Enum):
+    """What a file that cannot be loaded does to the search. glibc: open_path (dl-load.c). musl: path_open."""
+
     ABSENT = auto()
     SKIPPED = auto()  # there, but for another class or machine
     UNREADABLE = auto()
@@ -59,18 +61,23 @@ class Shelf:
         self.unreadable: dict[str, str] = {}
 
     def get(self, path: str) -> Library | Refusal:
+        """Return the library at a path, or why the loader would not take it."""
         found = self._by_path.get(path)
         if found is None:
             found = self._by_path[path] = self._open(path)
         return found
 
     def _open(self, path: str) -> Library | Refusal:
+        """Read a file unless it is known under another name, as the loaders tell by device and inode.
+
+        glibc: _dl_map_object_from_fd (dl-load.c). musl: load_library.
+        """
         try:
             kind, _, identity = self._root.stat(path)
             if kind is Kind.DIRECTORY:
-                return Refusal(
-                    Effect.FATAL, "Is a directory" if self._libc.musl else "cannot read file data: Is a directory"
-                )
+                if self._libc.musl:
+                    return Refusal(Effect.FATAL, "Is a directory")
+                return Refusal(Effect.FATAL, "cannot read file data: Is a directory")
             if kind is Kind.SPECIAL:
                 return Refusal(Effect.FATAL, f"cannot read file data: it is a {kind.value}")
             if identity not in self._by_identity:
@@ -87,6 +94,7 @@ class Shelf:
             return Refusal(Effect.UNREADABLE, reason)
 
     def _verify(self, blob: Blob) -> Library | Refusal:
+        """Check that a file can be mapped. glibc: open_verify and _dl_map_object_from_fd. musl: map_library."""
         musl = self._libc.musl
         try:
             if not musl and (refusal := self._check_identity(blob.read(0, 64))):
@@ -107,6 +115,7 @@ class Shelf:
         return Library(elf)
 
     def _check_identity(self, head: bytes) -> Refusal | None:
+        """Check the ELF header against the executable's. glibc: open_verify (dl-load.c)."""
         own = self._own
         if len(head) < (64 if own.wide else 52):
             return Refusal(Effect.FATAL, "file too short")
@@ -119,7 +128,9 @@ class Shelf:
         little = own.order == "<"
         if head[5] != (1 if little else 2):
             refusal = Refusal(Effect.FATAL, f"ELF file data encoding not {'little' if little else 'big'}-endian")
-            return refusal if self._libc.enterprise else other_machine or refusal
+            if other_machine and not self._libc.enterprise:
+                return other_machine
+            return refusal
         for wrong, reason in (
             (head[6] != 1, "ELF file version ident does not match current one"),
             (head[7] not in (0, 3), "ELF file OS ABI invalid"),
@@ -132,6 +143,10 @@ class Shelf:
         return other_machine
 
     def _check_segments(self, layout: Layout) -> Refusal | None:
+        """Check the file's type and its PT_LOAD segments.
+
+        glibc: open_verify and _dl_map_object_from_fd (dl-load.c). musl: map_library.
+        """
         libc = self._libc
         if layout.type not in (ET_DYN, ET_EXEC):
             return Refusal(Effect.FATAL, "Exec format error" if libc.musl else "only ET_DYN and ET_EXEC can be loaded")
@@ -139,15 +154,19 @@ class Shelf:
             return Refusal(Effect.FATAL, "object file has no loadable segments", by_path=False)
         for segment in layout.loads:
             shift = segment.address - segment.offset
-            if libc.glibc_before(35) and segment.align % PAGE_SIZE:
-                return Refusal(Effect.FATAL, "ELF load command alignment not page-aligned", by_path=False)
-            if shift & (segment.align - 1 if libc.glibc_before(35) else PAGE_SIZE - 1):
-                how = "properly aligned" if libc.glibc_before(35) else "page-aligned"
-                return Refusal(Effect.FATAL, f"ELF load command address/offset not {how}", by_path=False)
+            if libc.glibc_before(35):
+                if segment.align % PAGE_SIZE:
+                    return Refusal(Effect.FATAL, "ELF load command alignment not page-aligned", by_path=False)
+                if shift & (segment.align - 1):
+                    return Refusal(Effect.FATAL, "ELF load command address/offset not properly aligned", by_path=False)
+            elif shift % PAGE_SIZE:
+                return Refusal(Effect.FATAL, "ELF load command address/offset not page-aligned", by_path=False)
         if layout.type == ET_EXEC and not libc.musl:
             return Refusal(Effect.FATAL, "cannot dynamically load executable", by_path=False)
         end, size = max(segment.offset + segment.file_size for segment in layout.loads), layout.blob.size
         if libc.enterprise and end > size:
             return Refusal(Effect.TRUNCATED, "ELF load command past end of file", by_path=False)
         # The rest of a file's last page reads as zeros; only a wholly absent page faults.
-        return Refusal(Effect.TRUNCATED, BUS_ERROR) if end > size + -size % PAGE_SIZE else None
+        if end > size + -size % PAGE_SIZE:
+            return Refusal(Effect.TRUNCATED, BUS_ERROR)
+        return None

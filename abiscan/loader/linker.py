@@ -19,6 +19,8 @@ class StartError(Exception):
 
 
 class Linker:
+    """Reads an executable and its loader. Raises StartError if either is unusable."""
+
     def __init__(self, system: System, executable: str) -> None:
         self.executable_path = system.root.realpath(executable)
         try:
@@ -38,13 +40,14 @@ class Linker:
         self._use(system)
 
     def _use(self, system: System) -> None:
+        """Set up the parts that depend on environment variables."""
         self.system = system
         self.tunables = system.variables.get("GLIBC_TUNABLES", "")
         self.search = Search(system, self.libc, self.shelf, self.layout, self.executable_path)
         self.static_tls = StaticTls(self.libc, self.machine, self.binder, self.tunables)
 
     def with_variable(self, name: str, value: str) -> "Linker":
-        """The same linker under one other setting, sharing all that it has read."""
+        """Copy the linker with one variable changed, sharing all that it has read."""
         other = copy(self)
         other._use(self.system._replace(variables={**self.system.variables, name: value}))
         return other

@@ -1,7 +1,7 @@
 """A simulated process: what it has loaded, and what one more dlopen would do."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from copy import copy
 
 from abiscan.data.driver import driver_symbols
@@ -18,7 +18,7 @@ _PRELOAD_FILE = "/etc/ld.so.preload"
 
 
 class Process:
-    """Starts as the executable would. `startup.faults` says why it would not."""
+    """A process that starts as the executable would. `startup.faults` says why it would not."""
 
     def __init__(self, linker: Linker) -> None:
         self.linker = linker
@@ -32,25 +32,30 @@ class Process:
         self.startup = self._start()
 
     def fork(self) -> "Process":
+        """Copy the process, so that the copy can open files on its own."""
         other = copy(self)
-        other.names, other.objects, other.global_scope = (
-            self.names.copy(),
-            self.objects.copy(),
-            self.global_scope.copy(),
-        )
-        other._assumed_global, other._static_tls = self._assumed_global.copy(), self._static_tls.copy()
+        other.names = self.names.copy()
+        other.objects = self.objects.copy()
+        other.global_scope = self.global_scope.copy()
+        other._assumed_global = self._assumed_global.copy()
+        other._static_tls = self._static_tls.copy()
         other._opened = self._opened.copy()
         return other
 
     def replay(self, linker: Linker, first: str | None = None) -> "Process":
-        """A new process that opens the same files under other settings, or after opening one more."""
+        """Start a process that opens the same files under other settings, or after opening one more."""
         other = Process(linker)
-        for path, flags in [(first, RTLD_NOW), *self._opened] if first else self._opened:
+        if first:
+            other.dlopen(first, RTLD_NOW)
+        for path, flags in self._opened:
             other.dlopen(path, flags)
         return other
 
     def attempt(self, name: str, flags: int = RTLD_NOW, caller: Loaded | None = None) -> Load:
-        """What dlopen would do, leaving the process as it is. `caller` lends its paths to a bare name."""
+        """Work out what dlopen would do, leaving the process as it is. `caller` lends its paths to a bare name.
+
+        glibc: dl_open_worker_begin (dl-open.c). musl: dlopen.
+        """
         load = Load()
         root = self._request(name, caller or self.executable, load, None)
         if root:
@@ -60,6 +65,7 @@ class Process:
         return load
 
     def dlopen(self, name: str, flags: int = RTLD_NOW, caller: Loaded | None = None) -> Load:
+        """Open a file, and keep what it brought in unless it failed."""
         load = self.attempt(name, flags, caller)
         if not load.faults:
             self._keep(load, flags)
@@ -67,6 +73,7 @@ class Process:
         return load
 
     def _keep(self, load: Load, flags: int) -> None:
+        """Apply a load to the process. glibc: add_to_global_update (dl-open.c) for RTLD_GLOBAL."""
         self.names.update(load.names)
         self.objects.update(load.new)
         self._static_tls.update(load.static_tls)
@@ -75,6 +82,7 @@ class Process:
             self._assumed_global += load.assumed
 
     def _start(self) -> Load:
+        """Load the executable, what is preloaded, and their dependencies. glibc: dl_main (rtld.c). musl: __dls3."""
         linker, load = self.linker, Load()
         self.executable = Loaded(linker.executable, "", linker.executable_path, Place("executable"), None)
         linker.search.read_paths(self.executable, ())
@@ -92,7 +100,7 @@ class Process:
                 if preloaded := self._request(entry, self.executable, load, self.executable):
                     preloaded.place = Place(rule, entry=entry)
                     roots.append(preloaded)
-        load.faults.clear()  # a bad preload entry only warns
+        load.faults.clear()  # a bad preload entry only warns. glibc: do_preload
         self._map(list(dict.fromkeys(roots)), load, at_startup=True)
         if not load.faults:
             self._link(load, lazy=not linker.libc.musl, at_startup=True)
@@ -106,16 +114,19 @@ class Process:
         return load
 
     def _map(self, roots: list[Loaded], load: Load, at_startup: bool) -> None:
-        """Bring in the dependencies breadth first, going on past a fault so that all of them are known."""
+        """Bring in the dependencies breadth first, going on past a fault so that all of them are known.
+
+        glibc: _dl_map_object_deps (dl-deps.c). musl: load_deps.
+        """
         linker = self.linker
         load.scope = scope = roots
         seen = set(scope)
         for user in scope:
             if user.library in load.new:
-                if not at_startup and (
-                    fault := checks.check_openable(user, linker.libc, linker.machine, self._stack_allowed)
-                ):
-                    load.faults.append(fault)
+                if not at_startup:
+                    fault = checks.check_openable(user, linker.libc, linker.machine, self._stack_allowed)
+                    if fault:
+                        load.faults.append(fault)
                 for kind, name in user.library.elf.dependencies:
                     if kind == DT_NEEDED or not linker.libc.musl:
                         faults = len(load.faults)
@@ -131,6 +142,10 @@ class Process:
                     scope.append(dependency)
 
     def _request(self, name: str, searcher: Loaded, load: Load, requester: Loaded | None) -> Loaded | None:
+        """Return the object that answers to a name: a loaded one, or else the first file that the search finds.
+
+        glibc: _dl_map_object (dl-load.c). musl: load_library, which has the list of names that mean musl itself.
+        """
         linker = self.linker
         if "$" in name:
             name = linker.search.expand(name, searcher.origin)
@@ -150,6 +165,7 @@ class Process:
         return None
 
     def _add(self, found: Found, name: str, requester: Loaded | None, load: Load) -> Loaded:
+        """Put a file in the load, under the name asked for and, with glibc, its soname. glibc: _dl_map_object."""
         library, musl = found.library, self.linker.libc.musl
         loaded = self.objects.get(library) or load.new.get(library)
         if loaded is None:
@@ -162,6 +178,7 @@ class Process:
         return loaded
 
     def _not_found(self, name: str, user: Loaded | None, attempts: list[Attempt]) -> Fault:
+        """Word a search that failed. glibc: _dl_map_object (dl-load.c). musl: load_direct_deps and dlopen."""
         last = attempts[-1] if attempts else None
         if last and last.refusal.effect in (Effect.FATAL, Effect.TRUNCATED):
             cause = LoaderFault.BAD_FILE if last.refusal.effect is Effect.FATAL else LoaderFault.TRUNCATED
@@ -170,30 +187,47 @@ class Process:
         else:
             cause, path = LoaderFault.MISSING_LIBRARY, ""
             reasons = [attempt.refusal.reason for attempt in attempts] or [ABSENT.reason]
-            reason = next((reason for reason in reasons if "ELFCLASS" in reason), reasons[-1])
-            message = (
-                f"{name}: {reason}" if "ELFCLASS" in reason else f"{name}: cannot open shared object file: {reason}"
-            )
+            wrong_class = [reason for reason in reasons if "ELFCLASS" in reason]
+            if wrong_class:
+                reason = wrong_class[0]
+                message = f"{name}: {reason}"
+            else:
+                reason = reasons[-1]
+                message = f"{name}: cannot open shared object file: {reason}"
         if self.linker.libc.musl and reason != BUS_ERROR:
-            message = f"Error loading shared library {name}: {reason}" + (f" (needed by {user.path})" if user else "")
-        return Fault(cause, message, name, path, user, attempts=attempts, kills=reason == BUS_ERROR)
+            message = f"Error loading shared library {name}: {reason}"
+            if user:
+                message += f" (needed by {user.path})"
+        return Fault(cause, message, name=name, path=path, user=user, attempts=attempts, kills=reason == BUS_ERROR)
 
     def _link(self, load: Load, lazy: bool, at_startup: bool) -> None:
+        """Check the versions of the new objects, and then relocate each.
+
+        glibc: dl_open_worker_begin (dl-open.c). musl: reloc_all.
+        """
         linker, faults = self.linker, load.faults
         scope = self.global_scope | {loaded.library: loaded for loaded in load.scope}
         # Most objects are met again and again with the same dependencies, and need no second look.
         unproven = {user for user in load.new.values() if not _is_proven(user, scope)}
-        for user in load.new.values() if unproven else ():
-            if user in unproven:
-                faults += checks.check_versions(
-                    user, linker.libc, lambda name: self.names.get(name) or load.names.get(name)
-                )
+        if unproven:
+            for user in load.new.values():
+                if user in unproven:
+                    faults += checks.check_versions(
+                        user, linker.libc, lambda name: self.names.get(name) or load.names.get(name)
+                    )
         if faults:
             return
         lazy = lazy and (linker.libc.musl or not linker.system.variables.get("LD_BIND_NOW"))
         assumed = self._assumed_global + load.assumed
         due = unproven.union(filter(linker.static_tls.may_need_room, load.new.values()))
-        for user in due if len(due) < 2 else load.new.values() if linker.libc.musl else _dependencies_first(load):
+        order: Iterable[Loaded]
+        if len(due) < 2:
+            order = due
+        elif linker.libc.musl:
+            order = load.new.values()
+        else:
+            order = _dependencies_first(load)
+        for user in order:
             fault = None
             if user in unproven and user.place.rule != "loader":
                 fault = checks.check_format(user, linker.libc, linker.machine, linker.search.cpu)
@@ -211,6 +245,7 @@ def _dependencies(user: Loaded) -> list[Library | None]:
 
 
 def _is_proven(user: Loaded, scope: dict[Library, Loaded]) -> bool:
+    """Say whether an object has passed every check before, with the same dependencies and suppliers."""
     library = user.library
     return (
         library.suppliers is not None
@@ -220,7 +255,10 @@ def _is_proven(user: Loaded, scope: dict[Library, Loaded]) -> bool:
 
 
 def _dependencies_first(load: Load) -> Iterator[Loaded]:
-    """Dependencies before their users, and of two unrelated objects the later first."""
+    """Yield dependencies before their users, and of two unrelated objects the later first.
+
+    glibc: _dl_sort_maps_dfs (dl-sort-maps.c), whose order dlopen relocates backwards.
+    """
     waiting = set(load.new.values())
     for start in reversed(load.scope):
         if start in waiting:

@@ -28,6 +28,8 @@ class Found(NamedTuple):
 
 
 class Search:
+    """Finds libraries by name, for one executable and one set of variables."""
+
     def __init__(self, system: System, libc: Libc, shelf: Shelf, executable: Layout, executable_path: str) -> None:
         self._system, self._libc, self._shelf, self._layout = system, libc, shelf, executable
         self.cpu = Cpu(executable.machine_name, system.image is None)
@@ -40,6 +42,7 @@ class Search:
 
     @cached_property
     def cache(self) -> LdCache:
+        """Read ld.so.cache. musl has none."""
         try:
             data = b"" if self._libc.musl else self._system.root.read(self._libc.cache)
         except OSError:
@@ -47,7 +50,10 @@ class Search:
         return LdCache(data, self._layout.order, machine(self._layout.machine_name).cache_flags)
 
     def read_paths(self, loaded: Loaded, above: tuple[tuple[Place, ...], ...]) -> None:
-        """Give a new object its own search lists, on top of those that it inherits."""
+        """Give a new object its own search lists, on top of those that it inherits.
+
+        glibc: decompose_rpath and _dl_map_object (dl-load.c), where only RPATH is inherited. musl: load_library.
+        """
         elf = loaded.library.elf
         rule, text = ("RPATH", elf.rpath) if elf.runpath is None else ("RUNPATH", elf.runpath)
         loaded.inherited = above
@@ -61,7 +67,10 @@ class Search:
                 loaded.runpath = own
 
     def find(self, name: str, requester: Loaded) -> Found | list[Attempt]:
-        """The file that answers to a name, or every attempt. The last attempt may be a fatal one."""
+        """Return the file that answers to a name, or else every attempt, of which the last may be fatal.
+
+        glibc: open_path (dl-load.c). musl: path_open.
+        """
         attempts: list[Attempt] = []
         for candidates in self._candidates(name, requester):
             for place, path in candidates:
@@ -71,18 +80,23 @@ class Search:
                 attempts.append(Attempt(place, path, result))
                 if result.effect in _FINAL:
                     return attempts
-                if result.effect is Effect.ENDS_LIST or (place.entry[:1] not in "/$" and self._is_file(place, result)):
+                is_relative = place.entry[:1] not in "/$"
+                if result.effect is Effect.ENDS_LIST or (is_relative and self._is_file(place, result)):
                     break
         return attempts
 
     def expand(self, text: str, origin: str) -> str:
+        """Replace $ORIGIN, $LIB and $PLATFORM. glibc: _dl_dst_substitute (dl-load.c)."""
         if "$" not in text or self._libc.musl:
             return text
         values = {"ORIGIN": lambda: origin, "LIB": lambda: self._libc.lib_token, "PLATFORM": self._platform}
         return _TOKEN.sub(lambda match: values[match[1] or match[2]](), text)
 
     def _candidates(self, name: str, requester: Loaded) -> Iterator[Iterable[tuple[Place, str]]]:
-        """Paths to try, one list per step of the search."""
+        """Yield the paths to try, one list for each step of the search.
+
+        glibc: _dl_map_object (dl-load.c). musl: load_library.
+        """
         elf = requester.library.elf
         if "/" in name:
             yield [(_BY_PATH, self._system.absolute(name))]
@@ -110,29 +124,34 @@ class Search:
                 yield place, f"{folder}/{name}"
 
     def _is_file(self, relative: Place, refusal: Refusal) -> bool:
+        """Say whether a relative entry names a file, on which an older open_path gives up the list."""
         return refusal is ABSENT and self._libc.glibc_before(39) and self._system.root.is_file(relative.directory)
 
     def _split(self, text: str, origin: str, rule: str) -> tuple[tuple[str, str], ...]:
-        """Each entry's directory, and the entry as written."""
+        """Split a search list into each entry's directory and the entry as written."""
         key = (text, origin, rule)
         if key not in self._lists:
-            if not self._libc.musl:
-                entries = re.split("[:;]" if rule == "LD_LIBRARY_PATH" else ":", text) if text else []
-                folders = [self.expand(entry, origin) for entry in entries]
-            else:
-                folders = entries = list(filter(None, re.split("[:\n]", text)))
-                if rule != "LD_LIBRARY_PATH":
-                    known = "$" not in _MUSL_ORIGIN.sub("", text)
-                    folders = [_MUSL_ORIGIN.sub(lambda _: origin, entry) for entry in entries] if known else []
-            absolute = [self._system.absolute(folder).rstrip("/") for folder in folders]
-            self._lists[key] = tuple(zip(absolute, entries, strict=False))
+            split = _split_for_musl if self._libc.musl else self._split_for_glibc
+            self._lists[key] = tuple(
+                (self._system.absolute(folder).rstrip("/"), entry) for folder, entry in split(text, origin, rule)
+            )
         return self._lists[key]
+
+    def _split_for_glibc(self, text: str, origin: str, rule: str) -> list[tuple[str, str]]:
+        """Split and expand a list, keeping empty entries. glibc: fillin_rpath and _dl_init_paths (dl-load.c)."""
+        if not text:
+            return []
+        separators = "[:;]" if rule == "LD_LIBRARY_PATH" else ":"
+        return [(self.expand(entry, origin), entry) for entry in re.split(separators, text)]
 
     def _platform(self) -> str:
         return self.cpu.platform(self._libc.glibc_from(26))
 
     def _with_variants(self, directory: str) -> list[str]:
-        """A directory, after those of its subdirectories for this processor that exist."""
+        """List the subdirectories for this processor that exist, and then the directory itself.
+
+        glibc: _dl_important_hwcaps (dl-hwcaps.c).
+        """
         found = self._variants.get(directory)
         if found is None:
             found = self._variants[directory] = []
@@ -152,3 +171,13 @@ class Search:
             if self._system.root.is_dir(f"{directory}/{name}"):
                 yield from self._legacy_variants(f"{directory}/{name}", names[number:])
         yield directory
+
+
+def _split_for_musl(text: str, origin: str, rule: str) -> list[tuple[str, str]]:
+    """Split and expand a list, which any token but $ORIGIN voids. musl: path_open and fixup_rpath."""
+    entries = [entry for entry in re.split("[:\n]", text) if entry]
+    if rule == "LD_LIBRARY_PATH":
+        return [(entry, entry) for entry in entries]
+    if "$" in _MUSL_ORIGIN.sub("", text):
+        return []
+    return [(_MUSL_ORIGIN.sub(lambda _: origin, entry), entry) for entry in entries]

@@ -17,6 +17,8 @@ Blocks = Mapping[Library, tuple[int, bool]]
 
 
 class StaticTls:
+    """The size of the pool, and who gets room in it. glibc: _dl_tls_static_surplus_init (dl-tls.c)."""
+
     def __init__(self, libc: Libc, machine: Machine, binder: Binder, tunables: str) -> None:
         self._libc, self._machine, self._binder = libc, machine, binder
         self._types = machine.initial_exec | ({machine.tls_descriptor} if not libc.musl else set())
@@ -27,12 +29,18 @@ class StaticTls:
         self._wants: dict[Library, list[tuple[int, bool]]] = {}
 
     def may_need_room(self, user: Loaded) -> bool:
+        """Say whether an object has a relocation that can ask for static storage."""
         return not self._types.isdisjoint(user.library.elf.relocation_types)
 
     def allocate(self, user: Loaded, scope: Mapping[Library, Loaded], load: Load, before: Blocks) -> Fault | None:
-        """Move into the pool the blocks that an object's relocations ask for."""
+        """Move into the pool the blocks that an object's relocations ask for.
+
+        glibc: _dl_try_allocate_static_tls (dl-reloc.c). musl: do_relocs, which has no pool.
+        """
+        if not self.may_need_room(user):
+            return None
         elf = user.library.elf
-        for index, optional in self._wanted(user.library) if self.may_need_room(user) else ():
+        for index, optional in self._wanted(user.library):
             defined = not index or elf.symbols.sections[index]
             reference = elf.symbols.references([index])[0]
             owner = user if defined else self._binder.definer(reference, scope.values())
@@ -43,31 +51,32 @@ class StaticTls:
                 continue
             if self._libc.musl:
                 where = f"{show(reference[0])}: initial-exec TLS resolves to dynamic definition in {owner.path}"
-                return Fault(
-                    LoaderFault.STATIC_TLS,
-                    f"Error relocating {user.path}: {where}",
-                    owner.name,
-                    owner.path,
-                    user,
-                    owner,
-                )
+                return _fault(f"Error relocating {user.path}: {where}", user, owner)
             taken = [*before.values(), *load.static_tls.values()]
             used = sum(size for size, _ in taken)
             size = block.memory_size + -(used + block.memory_size) % max(block.align, 1)
             fits = used + size <= self._surplus and block.align <= _MAX_ALIGN
-            if optional and fits and size + sum(size for size, was_optional in taken if was_optional) <= self._optional:
-                load.static_tls[owner.library] = (size, True)
-            elif not optional:
-                if not fits:
-                    message = f"{owner.path}: cannot allocate memory in static TLS block"
-                    return Fault(LoaderFault.STATIC_TLS, message, owner.name, owner.path, user, owner)
+            if optional:
+                used_optionally = sum(size for size, was_optional in taken if was_optional)
+                if fits and size + used_optionally <= self._optional:
+                    load.static_tls[owner.library] = (size, True)
+            elif fits:
                 load.static_tls[owner.library] = (size, False)
+            else:
+                return _fault(f"{owner.path}: cannot allocate memory in static TLS block", user, owner)
         return None
 
     def _wanted(self, library: Library) -> list[tuple[int, bool]]:
-        """The symbols of its TLS relocations, and whether each can do without static storage. 0 is its own block."""
+        """List the symbols of a library's TLS relocations, and whether each can do without static storage.
+
+        Symbol 0 stands for the library's own block.
+        """
         if library not in self._wants:
             elf, descriptor = library.elf, self._machine.tls_descriptor
             entries = [e for e in relocations(elf.dynamic, self._types) if e.symbol < elf.symbols.count]
             self._wants[library] = list(dict.fromkeys((e.symbol, e.type == descriptor) for e in entries))
         return self._wants[library]
+
+
+def _fault(message: str, user: Loaded, owner: Loaded) -> Fault:
+    return Fault(LoaderFault.STATIC_TLS, message, name=owner.name, path=owner.path, user=user, provider=owner)
