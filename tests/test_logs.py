@@ -130,6 +130,11 @@ def test_repeats_do_not_hide_a_message_that_differs_in_one_digit():
     assert [each.library for each in facts("\n".join(lines))] == ["libGL.so.1", "libGL.so.12"]
 
 
+def test_a_shortened_repeat_is_not_another_symbol():
+    message = "ImportError: /a/b.so: undefined symbol: some_long_name"
+    assert facts(f"E   {message}\n\nFAILED t.py::test - {message[:-3]}...\n") == facts(message)
+
+
 def test_a_library_that_was_found_in_one_of_the_places_tried_is_not_missing():
     log = (
         "Errors were: [OSError('/v/site-packages/a/liba.so: undefined symbol: f'), "

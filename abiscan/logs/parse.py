@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from abiscan.diagnosis.logged import LoggedFailure
 from abiscan.errors import ScanError
@@ -32,12 +33,12 @@ def _printed(error: BaseException) -> str:
     """Print an exception and its chain. `raise ... from None` often hides the loader's message, so that is kept too."""
     import traceback
 
-    chain: list[BaseException] = []
+    links: list[BaseException] = []
     link: BaseException | None = error
-    while link is not None and not any(link is each for each in chain):
-        chain.append(link)
+    while link is not None and not any(link is each for each in links):
+        links.append(link)
         link = link.__cause__ or link.__context__
-    return "\n".join("".join(traceback.format_exception(each, chain=False)) for each in reversed(chain))
+    return "\n".join("".join(traceback.format_exception(each, chain=False)) for each in reversed(links))
 
 
 def find_failures(log: bytes) -> list[LoggedFailure]:
@@ -54,8 +55,14 @@ def find_failures(log: bytes) -> list[LoggedFailure]:
         new: dict[LoggedFailure, tuple[int, LoggedFailure]] = {}
         for at, failure in _without_other_candidates(messages):
             facts = failure._replace(message="")
-            if facts not in found:
-                new.setdefault(facts, (at, failure))
+            if facts in found or facts in new:
+                continue
+            # pytest's summary repeats a message as far as it fits, which may be to the middle of a symbol.
+            if text.startswith(("...", "\u2026"), at + len(failure.message)):
+                others = chain(found.values(), (other for _, other in messages))
+                if any(other != failure and other.message.startswith(failure.message) for other in others):
+                    continue
+            new[facts] = (at, failure)
         for facts, (at, failure) in sorted(new.items(), key=lambda item: item[1]):
             found[facts] = _blamed(failure, text[max(at - _TRACEBACK, 0) : at + len(failure.message)])
             if len(found) == MAX_FAILURES:
