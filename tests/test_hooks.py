@@ -151,7 +151,7 @@ def test_installed_outside_the_checkout(tool, origin, python, clone, wheel, make
     install = INSTALLS[tool].format(python=python, source=wheel if origin == "wheel" else f"git+file://{clone}")
     script = f"{install}\n$run || true\n$run explain 'undefined symbol: _Z13__THCudaCheck9cudaErrorPKci'"
     done = shell(script, tmp_path, {"PIPX_HOME": str(tmp_path / "pipx"), "PIPX_BIN_DIR": str(tmp_path / "bin")})
-    assert FINDING in done.stdout and ".venv) in" in done.stdout, done.stdout
+    assert FINDING in done.stdout and ", .venv)" in done.stdout, done.stdout
     assert "to 1.10.2" in done.stdout and "__THCudaCheck(cudaError" in done.stdout
 
 
