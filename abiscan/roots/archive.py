@@ -20,7 +20,7 @@ def compression(head: bytes) -> str | None:
 
 
 def decompressed(raw: IO[bytes], kind: str) -> Read:
-    """Reads across gzip members and zstd frames, as eStargz and zstd:chunked need."""
+    """Make a reader that goes on across gzip members and zstd frames, as eStargz and zstd:chunked need."""
     try:
         if kind == "gzip":
             from isal import igzip
@@ -30,8 +30,14 @@ def decompressed(raw: IO[bytes], kind: str) -> Read:
             import zstandard
 
             reader = zstandard.ZstdDecompressor().stream_reader(raw, read_size=PIECE, read_across_frames=True)
+        elif kind == "xz":
+            import lzma
+
+            reader = lzma.LZMAFile(raw)  # noqa: SIM115
         else:
-            reader = __import__("lzma" if kind == "xz" else "bz2").open(raw)
+            import bz2
+
+            reader = bz2.BZ2File(raw)
     except ImportError as error:
         raise ScanError(f"cannot read {kind}: {error}") from None
 
@@ -56,6 +62,9 @@ class _InPlace:
         return self._blob.read(self._at - size, size) if size else b""
 
     def keep(self, name: str, size: int) -> Blob:
+        return self.copy(size)
+
+    def copy(self, size: int) -> Blob:
         self._at += size
         if self._at > self._blob.size:
             raise ScanError("the archive is cut short")
@@ -72,9 +81,12 @@ class _Unpacking:
     def keep(self, name: str, size: int) -> Blob:
         return self._scratch.keep(self._read, name, size)
 
+    def copy(self, size: int) -> Blob:
+        return self._scratch.copy(self._read, size)
+
 
 def read_tar(blob: Blob, scratch: Callable[[], Scratch], advance: Advance, needs_end: bool) -> list[tar.Member]:
-    """A plain archive is read where it lies."""
+    """List an archive's members. A plain archive is read where it lies, and a compressed one goes to scratch."""
     head = blob.read(0, tar.BLOCK)
     if tar.is_tar(head) or not (kind := compression(head)):
         found = _listed(_InPlace(blob), needs_end)

@@ -48,6 +48,7 @@ class Root(ABC):
 
     def __init__(self) -> None:
         self.unread: dict[str, str] = {}  # text files that exist and could not be read, with the reason
+        self.denied: set[str] = set()  # files that `read` had no permission for
 
     @abstractmethod
     def listing(self, path: str) -> Listing: ...
@@ -57,28 +58,57 @@ class Root(ABC):
 
     @abstractmethod
     def readlink(self, path: str) -> str | None:
-        """The target of the symlink at `path`; None for anything else, or nothing."""
+        """Return the target of the symlink at `path`; None for anything else, or nothing."""
 
     @abstractmethod
     def realpath(self, path: str) -> str:
-        """`path` with no symlinks, as far as it exists. Never raises."""
+        """Resolve the symlinks of a path, as far as it exists. Never raises."""
 
     @abstractmethod
     def open(self, path: str) -> Blob:
-        """A regular file's content. Anything else is an OSError, without blocking."""
+        """Open a regular file. Anything else is an OSError, without blocking."""
 
     def step(self, path: str) -> Step | None:
+        """Find the build step that last wrote or deleted a path, if this is an image."""
         return None
 
+    def as_superuser(self) -> "Root":
+        """Return the same tree without the limits of an image's USER."""
+        return self
+
+    def closed_files(self, folder: str) -> list[str]:
+        """Name the files of a folder that the user may not read, where that is known without trying each."""
+        return []
+
+    def may_read(self, path: str) -> bool:
+        """Say whether a file's permissions let it be opened. Any other obstacle does not count."""
+        try:
+            self.open(path)
+        except OSError as error:
+            return error.errno != errno.EACCES
+        return True
+
+    def is_denied(self, path: str) -> bool:
+        """Say whether a folder on the way to a path is closed to the user."""
+        try:
+            self.stat(path)
+        except OSError as error:
+            return error.errno == errno.EACCES
+        return False
+
     def read(self, path: str) -> bytes:
-        """The whole of a source or metadata file."""
-        blob = self.open(path)
+        """Read the whole of a source or metadata file."""
+        try:
+            blob = self.open(path)
+        except PermissionError:
+            self.denied.add(path)
+            raise
         if blob.size > MAX_TEXT_BYTES:
             raise OSError(errno.EFBIG, f"larger than the limit of {MAX_TEXT_BYTES >> 20} MiB", path)
         return blob.read(0, blob.size)
 
     def text(self, path: str) -> str:
-        """A file's text; empty where there is no such file."""
+        """Read a file's text, which is empty where there is no such file."""
         try:
             return self.read(path).decode("utf-8-sig", "surrogateescape")
         except OSError as error:
@@ -99,7 +129,7 @@ class Root(ABC):
         return self.kind(path) is Kind.DIRECTORY
 
     def names(self, path: str) -> list[str]:
-        """A directory's names in order; none where there is no such directory."""
+        """List a directory's names in order; none where there is no such directory."""
         try:
             files, directories, links = self.listing(path)
         except OSError:
@@ -114,7 +144,7 @@ class System(NamedTuple):
     variables: Mapping[str, str]
     cwd: str
     image: str | None = None  # how the report names an image or root filesystem; None on the host
-    command: tuple[str, ...] = ()  # an image's Entrypoint and Cmd
+    command: tuple[str, ...] = ()  # an image's Entrypoint and Cmd, which may hold secrets: never shown
     is_container: bool = False  # whether advice should come as Dockerfile lines
 
     def absolute(self, path: str) -> str:

@@ -29,10 +29,14 @@ class HostRoot(Root):
         found = files, directories, links = Listing([], [], [])
         with os.scandir(_checked(path)) as entries:
             for entry in entries:
-                if entry.is_symlink():
+                if entry.is_file(follow_symlinks=False):  # most are, so one question settles them
+                    files.append(entry.name)
+                elif entry.is_symlink():
                     links.append(entry.name)
+                elif entry.is_dir():
+                    directories.append(entry.name)
                 else:
-                    (directories if entry.is_dir() else files).append(entry.name)
+                    files.append(entry.name)
         return found
 
     def stat(self, path: str) -> Stat:
@@ -61,6 +65,9 @@ class HostRoot(Root):
         self.pread(path, 0, 0)
         return _HostFile(self, path, found.st_size)
 
+    def may_read(self, path: str) -> bool:
+        return os.access(path, os.R_OK) or super().may_read(path)  # the first is cheaper
+
     def pread(self, path: str, size: int, offset: int) -> bytes:
         with self._lock:
             return os.pread(self._descriptor(path), size, offset)
@@ -87,7 +94,7 @@ class _HostFile:
 
 
 def _checked(path: str) -> str:
-    """Paths come from scanned files, and `os` raises ValueError on those that no file can have."""
+    """Treat a path that no file can have as absent. Scanned files hold such paths, and `os` raises ValueError."""
     try:
         if "\0" not in path and (path.isascii() or os.fsencode(path)):
             return path

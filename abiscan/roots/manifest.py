@@ -1,8 +1,6 @@
 """Which layers and configuration make up the image in an OCI layout or a `docker save` archive."""
 
-import hashlib
 import json
-import platform as host_platform
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -29,13 +27,15 @@ class Image(NamedTuple):
     layers: list[Layer]
 
 
-def holds_images(store: Root) -> bool:
-    if store.is_file("/oci-layout") and store.is_file("/index.json"):
+def holds_images(store: Root, folder: str = "") -> bool:
+    """Say whether a folder is an OCI layout or an unpacked `docker save` archive, perhaps an incomplete one."""
+    if store.is_file(f"{folder}/oci-layout") or '"Layers"' in store.text(f"{folder}/manifest.json"):
         return True
-    return '"Layers"' in store.text("/manifest.json") or (store.is_dir("/blobs/sha256") and not store.is_dir("/usr"))
+    return store.is_dir(f"{folder}/blobs/sha256") and not store.is_dir(f"{folder}/usr")
 
 
 def choose_image(store: Root, name: str | None, platform: str | None) -> Image:
+    """Pick the one image that a name and a platform leave."""
     try:
         images = list(_from_index(store)) if store.is_file("/index.json") else []
         if store.is_file("/manifest.json") and not any(image.layers for image in images):
@@ -46,26 +46,28 @@ def choose_image(store: Root, name: str | None, platform: str | None) -> Image:
         raise ScanError("it holds no image manifest: is the archive complete?")
     names = sorted({each for image in images for each in image.names[:1]})
     if name:
-        images = [
-            image
-            for image in images
-            if any(name in (n, n.rpartition("/")[2], n.rpartition(":")[2]) for n in image.names)
-        ]
-    if not images or len({(image.platform, tuple(image.layers)) for image in images}) > len(
-        {i.platform for i in images}
-    ):
+        images = [image for image in images if any(_is_called(full_name, name) for full_name in image.names)]
+    distinct = {(image.platform, tuple(image.layers)) for image in images}
+    if not images or len(distinct) > len({image.platform for image in images}):
         raise ScanError(f"it holds the images {', '.join(names)}: choose one by adding :NAME to the path")
     return _for_platform(images, platform)
 
 
+def _is_called(full_name: str, name: str) -> bool:
+    """Match `host/app:1` by that, by `app:1` or by `1`."""
+    return name in (full_name, full_name.rpartition("/")[2], full_name.rpartition(":")[2])
+
+
 def _for_platform(images: list[Image], platform: str | None) -> Image:
+    from platform import machine
+
     present = [image for image in images if image.config is not None]
     if platform is None and len({image.platform for image in present}) == 1:
         return present[0]
-    parts = (platform or host_platform.machine()).lower().split("/")
-    wanted = "/".join(
-        _GO_NAMES.get(part, part) for part in (parts if len(parts) > 1 else ["linux", *parts])
-    ).removesuffix("/v8")
+    parts = (platform or machine()).lower().split("/")
+    if len(parts) == 1:
+        parts.insert(0, "linux")
+    wanted = "/".join(_GO_NAMES.get(part, part) for part in parts).removesuffix("/v8")
     matching = [image for image in images if f"{image.platform}/".startswith(f"{wanted}/")]
     if not matching:
         raise ScanError(
@@ -83,6 +85,9 @@ def _blob_path(digest: str) -> str:
 
 
 def _document(store: Root, path: str, digest: str | None = None) -> Any:
+    """Read a JSON file, checked against its digest."""
+    import hashlib  # it loads OpenSSL, which `holds_images` must do without
+
     try:
         data = store.read(path)
         if digest and hashlib.new(digest[:6], data).hexdigest() != digest[7:]:

@@ -61,7 +61,7 @@ class ImageOpener:
         return self._from_blob(blob, path, name)
 
     def _spool(self, stream: IO[bytes]) -> Blob:
-        """Anything but an archive is not read beyond its first block, since it may never end."""
+        """Copy a stream to scratch. Anything but an archive is read only for one block, since it may never end."""
         first = [stream.read(BLOCK)]
         if not (is_tar(first[0]) or compression(first[0])):
             return BytesBlob(first[0])
@@ -71,9 +71,9 @@ class ImageOpener:
         if not is_tar(blob.read(0, BLOCK)) and (kind := compression(blob.read(0, 8))):
             blob = self._expand(blob, kind)
         if not is_tar(blob.read(0, BLOCK)):
-            raise ScanError(
-                "it is empty" if not blob.size else "it is not an environment, a wheel, a shared object or an image"
-            )
+            if not blob.size:
+                raise ScanError("it is empty")
+            raise ScanError("it is not an environment, a wheel, a shared object or an image")
         store = TreeRoot()
         store.apply(read_tar(blob, self._scratch, lambda _: None, needs_end=True))
         return self._from_store(store, label, name)
@@ -106,7 +106,7 @@ class ImageOpener:
 
 
 def _bare_root(root: Root, label: str) -> System:
-    """A root with no image configuration. Apptainer and enroot keep the image's variables in files."""
+    """Describe a root that has no image configuration. Apptainer and enroot keep the image's variables in files."""
     variables = {"PATH": DEFAULT_PATH}
     if root.is_file("/etc/rc"):
         variables.update(_ENROOT_VARIABLE.findall(root.text("/etc/environment")))

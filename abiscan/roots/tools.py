@@ -17,13 +17,34 @@ _HOW_TO_GET = {
     "skopeo": "install the skopeo package (apt, dnf, apk or brew)",
     "unsquashfs": "install the squashfs-tools package (apt, dnf or apk; squashfs in brew)",
 }
+_HOW_TO_RETRY = {
+    "docker": "docker save IMAGE -o image.tar",
+    "podman": "podman save IMAGE -o image.tar",
+    "skopeo": "skopeo inspect docker://IMAGE",
+    "unsquashfs": "unsquashfs -l FILE",
+}
+_KNOWN_FAILURES = {
+    "no space left on device": "set TMPDIR to a folder with more room",
+    **dict.fromkeys(("no such image", "reference does not exist", "image not known"), "pull it first"),
+    **dict.fromkeys(("manifest unknown", "name unknown", "invalid reference format"), "check its name and tag"),
+    "no image found in": "choose another platform with --platform",
+    "toomanyrequests": "log in to the registry, or try later",
+    **dict.fromkeys(
+        ("unauthorized", "authentication required", "access to the resource is denied"),
+        "check its name, and log in to the registry",
+    ),
+    "cannot connect to the docker daemon": "start it",
+    "permission denied": "run it as a user who may",
+    "x509": "the registry's certificate is not trusted",
+    **dict.fromkeys(("no such host", "connection refused", "i/o timeout"), "check the address and the network"),
+}
 SQUASHFS_MAGIC, SIF_MAGIC = b"hsqs", b"SIF_MAGIC"
 _SIF_PARTITION, _SIF_DESCRIPTOR_SIZE = 0x4004, 585
 
 
 @contextmanager
 def running(tool: str, *arguments: str) -> Iterator[IO[bytes]]:
-    """Its output. Its own complaint takes the place of any that a reader of that output has."""
+    """Run a tool and give its output. Its own failure takes the place of any that a reader of that output meets."""
     if shutil.which(tool) is None:
         raise ScanError(f"{tool} is not installed: {_HOW_TO_GET[tool]}")
     with tempfile.TemporaryFile() as errors:
@@ -38,7 +59,16 @@ def running(tool: str, *arguments: str) -> Iterator[IO[bytes]]:
             child.stdout.close()
             if child.wait() > 0:
                 errors.seek(0)
-                raise ScanError(f"{tool} failed: {errors.read().decode('utf-8', 'replace').strip()[-400:]}")
+                raise ScanError(_describe_failure(tool, child.returncode, errors.read()))
+
+
+def _describe_failure(tool: str, status: int, complaint: bytes) -> str:
+    """Say why a tool failed without quoting it, since it prints signed URLs, tokens and the passwords of proxies."""
+    lowered = complaint.lower()
+    for phrase, advice in _KNOWN_FAILURES.items():
+        if phrase.encode() in lowered:
+            return f"{tool} failed: {phrase}; {advice}"
+    return f"{tool} failed with status {status}; run `{_HOW_TO_RETRY[tool]}` to see why"
 
 
 def checked_reference(name: str) -> str:
@@ -65,7 +95,7 @@ def unsquash(path: str, blob: Blob, folder: str) -> None:
 
 
 def _sif_root(blob: Blob) -> int:
-    """The offset of the first squashfs partition in an Apptainer image."""
+    """Find the offset of the first squashfs partition in an Apptainer image."""
     try:
         count, start = struct.unpack("<qq", blob.read(88, 16))
         for number in range(min(count, 1000) if start > 0 else 0):

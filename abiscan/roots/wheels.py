@@ -60,7 +60,7 @@ class Wheel:
             raise ScanError(f"{self.path} is corrupt ({error})") from None
 
     def installed(self, site: str, prefix: str) -> dict[str, Blob]:
-        """Its files where an installer would put them, with the record that it would write."""
+        """Place its files where an installer would put them, with the record that it would write."""
         files: dict[str, Blob] = {}
         for info in self._members:
             top, _, rest = (name := posixpath.normpath(info.filename)).partition("/")
@@ -84,9 +84,12 @@ class OverlayRoot(ConfinedRoot):
         self._base, self._removed, self._added = base, set(removed) - added.keys(), added
         self._children: dict[str, set[str]] = {}
         for path in added:
-            while path and (folder := path.rpartition("/"))[2] not in self._children.setdefault(folder[0], set()):
-                self._children[folder[0]].add(folder[2])
-                path = folder[0]
+            while path:
+                path, _, name = path.rpartition("/")
+                siblings = self._children.setdefault(path, set())
+                if name in siblings:
+                    break
+                siblings.add(name)
 
     def _below(self, real: str, ask: Callable[[str], T]) -> T:
         if real in self._removed or real.rpartition("/")[0] in self._removed:
@@ -106,14 +109,15 @@ class OverlayRoot(ConfinedRoot):
 
     def _listing(self, real: str) -> Listing:
         own = self._children.get(real, set())
-        lower = (
-            self._below(real, self._base.listing)
-            if not own or (real not in self._removed and self._base.is_dir(real or "/"))
-            else ([], [], [])
-        )
+        lower = Listing([], [], [])
+        if not own or (real not in self._removed and self._base.is_dir(real or "/")):
+            lower = self._below(real, self._base.listing)
         found = Listing(
             *([name for name in names if name not in own and f"{real}/{name}" not in self._removed] for names in lower)
         )
         for name in sorted(own):
-            (found.files if f"{real}/{name}" in self._added else found.directories).append(name)
+            if f"{real}/{name}" in self._added:
+                found.files.append(name)
+            else:
+                found.directories.append(name)
         return found
