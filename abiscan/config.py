@@ -21,19 +21,45 @@ class Options(NamedTuple):
     strict: bool = False
 
     def under(self, options: "Options") -> "Options":
-        """Options win, except that their variables and ignores add to these."""
+        """Combine settings with options, which win, except that their variables and ignores add to these."""
         return Options(
-            options.targets or self.targets,
-            options.python or self.python,
-            {**self.env, **options.env},
-            options.platform or self.platform,
-            self.ignore + options.ignore,
-            self.baseline if options.baseline is None else options.baseline,
-            self.strict or options.strict,
+            targets=options.targets or self.targets,
+            python=options.python or self.python,
+            env={**self.env, **options.env},
+            platform=options.platform or self.platform,
+            ignore=self.ignore + options.ignore,
+            baseline=self.baseline if options.baseline is None else options.baseline,
+            strict=self.strict or options.strict,
         )
 
 
+def expand_glob(pattern: str, folder: str = "") -> list[str]:
+    """List the paths that a pattern matches from a folder. What is no pattern, or matches nothing, stays as it is."""
+    if not any(sign in pattern for sign in "*?[") or os.path.lexists(os.path.join(folder, pattern)):
+        return [pattern]
+    from glob import glob
+
+    matches = glob(os.path.expanduser(pattern), root_dir=folder or None, recursive=True)
+    paths = sorted(os.path.join(folder, match) for match in matches)
+    if pattern.endswith("*"):  # `services/*` means the folders, not the README beside them
+        paths = list(filter(os.path.isdir, paths)) or paths
+    return paths or [pattern]
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    """Parse TOML. Raises ValueError."""
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
 def nearest(word: str, choices: Collection[str], cutoff: float = 0.0) -> str | None:
+    """Find the choice that is spelled most like a word."""
     from difflib import get_close_matches
 
     return next(iter(get_close_matches(word, choices, 1, cutoff)), None)
@@ -50,7 +76,7 @@ def read_text(path: str) -> str:
 
 
 def load_settings() -> Options:
-    """From the nearest pyproject.toml, looking no higher than the repository's root."""
+    """Read the nearest pyproject.toml, looking no higher than the repository's root."""
     try:
         folder = os.getcwd()
     except OSError:
@@ -68,34 +94,36 @@ def load_settings() -> Options:
             raise ScanError(
                 f"{path}: [tool.abiscan] has no key `{key}`; did you mean `{nearest(key.lower(), _KINDS)}`?"
             )
-        items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-        if not isinstance(value, _KINDS[key]) or not all(isinstance(item, str) for item in items):
+        if not isinstance(value, _KINDS[key]) or not _holds_only_strings(value):
             raise ScanError(f"{path}: `{key}` in [tool.abiscan] must be {_EXPECTED[_KINDS[key]]}")
 
     def beside(name: str) -> str:
-        """Paths start at the file. Anything else, such as `docker:app` or `python3`, stays as it is."""
+        """Start a path at the file. Anything else, such as `docker:app` or `python3`, stays as it is."""
         joined = os.path.join(folder, os.path.expanduser(name))
         return joined if os.path.lexists(joined) else name
 
     return Options(
-        tuple(map(beside, table.get("targets", ()))),
-        beside(table["python"]) if "python" in table else None,
-        table.get("env", {}),
-        table.get("platform"),
-        tuple(table.get("ignore", ())),
-        os.path.join(folder, table["baseline"]) if "baseline" in table else None,
-        table.get("strict", False),
+        targets=tuple(beside(match) for target in table.get("targets", ()) for match in expand_glob(target, folder)),
+        python=beside(table["python"]) if "python" in table else None,
+        env=table.get("env", {}),
+        platform=table.get("platform"),
+        ignore=tuple(table.get("ignore", ())),
+        baseline=os.path.join(folder, table["baseline"]) if "baseline" in table else None,
+        strict=table.get("strict", False),
     )
 
 
+def _holds_only_strings(value: object) -> bool:
+    if isinstance(value, dict):
+        value = list(value.values())
+    return not isinstance(value, list) or all(isinstance(item, str) for item in value)
+
+
 def _table(path: str, text: str) -> dict[str, Any]:
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
+    """Find [tool.abiscan], and refuse a table that was meant to be it."""
     try:
-        document = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        document = parse_toml(text)
+    except ValueError as error:
         raise ScanError(f"{path} is not valid TOML: {error}") from None
     tools = document.get("tool")
     table = tools.get("abiscan", {}) if isinstance(tools, dict) else {}

@@ -41,14 +41,14 @@ class Catalogue:
         return found
 
     def tidy(self, path: str) -> str:
-        """A path that the loader built, as the installer's records would spell it."""
+        """Spell a path that the loader built as the installer's records would."""
         plain = posixpath.normpath(path)
         if plain == path or self._root.realpath(plain) == self._root.realpath(path):
             return plain
         return f"{self._root.realpath(posixpath.dirname(path))}/{posixpath.basename(path)}"
 
     def owner(self, path: str) -> Distribution | None:
-        """The distribution behind a file or package folder on sys.path. One is made up where no metadata exists."""
+        """Find the distribution behind a file or package folder on sys.path. Without metadata, one is made up."""
         if path in self.claims:
             return self.claims[path][0]
         if posixpath.dirname(path) == self._dynload:
@@ -72,7 +72,7 @@ class Catalogue:
         return self._unlisted.setdefault(top, Distribution(self._root, top, "", folder))
 
     def conda_package(self, distribution: Distribution) -> CondaPackage | None:
-        """The conda package that installed a distribution, if one did."""
+        """Find the conda package that installed a distribution, if one did."""
         if self.conda is None:
             return None
         if distribution is self.python:
@@ -83,7 +83,7 @@ class Catalogue:
         return None
 
     def dependencies(self, distribution: Distribution) -> set[Distribution]:
-        """All that it requires and is installed, directly or not."""
+        """Find the installed distributions that one requires, directly or not."""
         if distribution not in self._closures:
             found, waiting = set(), [distribution]
             while waiting:

@@ -51,7 +51,7 @@ class CondaPrefix:
         )
 
     def absent_dependencies(self, packages: list[CondaPackage]) -> list[str]:
-        """The requirements of some packages, direct or not, on packages that are not installed at all."""
+        """List the requirements of some packages, direct or not, on packages that are not installed at all."""
         absent: dict[str, str] = {}
         waiting = list(packages)
         for package in waiting:
@@ -64,7 +64,7 @@ class CondaPrefix:
         return list(absent.values())
 
     def owners(self, path: str, likely: str = "") -> list[CondaPackage]:
-        """The packages that list a file. A right guess at the name saves reading the other records."""
+        """Find the packages that list a file. A right guess at the name saves reading the other records."""
         guess = self.package(likely)
         if guess and path in guess.files:
             return [guess]

@@ -44,7 +44,7 @@ class Distribution:
         return text[: end.start()] if end else text
 
     def mentions(self, word: str) -> bool:
-        """In its description, or a requirement that is not an extra."""
+        """Say whether a word is in its description, or in a requirement that is not an extra."""
         return any(word in line and "extra ==" not in line for line in self._metadata.lower().splitlines())
 
     def header(self, name: str) -> list[str]:
@@ -56,7 +56,7 @@ class Distribution:
 
     @cached_property
     def required_names(self) -> set[str]:
-        """Whatever the markers, but without extras."""
+        """The names of what it requires, whatever the markers, but without extras."""
         names = (_NAME.match(line) for line in self.requirements if "extra" not in line.partition(";")[2])
         return {normalise(name[0]) for name in names if name}
 
@@ -109,17 +109,19 @@ class Distribution:
         return [posixpath.normpath(posixpath.join(self.site, row[0])) for row in rows if row]
 
     def lists(self, path: str) -> bool:
-        """Whether its record has this file, or something in this folder."""
+        """Say whether its record has this file, or something in this folder."""
         relative = path.removeprefix(f"{self.site}/")
         return f"\n{relative}," in self._record or f"\n{relative}/" in self._record
 
 
 def distributions_in(root: Root, folder: str, names: list[str]) -> list[Distribution]:
+    """Find the distributions among the names of a folder."""
     found = []
     for name in names:
         if name.endswith((".dist-info", ".egg-info")) or name == "EGG-INFO":
             stem = (posixpath.basename(folder) if name == "EGG-INFO" else name).rpartition(".")[0]
-            project, version = (re.split(r"-(?=\d)", stem, maxsplit=1) + [""])[:2]  # noqa: RUF005
+            dash = re.search(r"-(?=\d)", stem)
+            project, version = (stem[: dash.start()], stem[dash.end() :]) if dash else (stem, "")
             distribution = Distribution(root, project, version.partition("-py")[0], folder, f"{folder}/{name}")
             if not version:
                 distribution.version = next(iter(distribution.header("Version")), "")

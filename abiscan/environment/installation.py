@@ -3,10 +3,15 @@
 from functools import cached_property
 from typing import NamedTuple
 
+from abiscan.elf.dynamic import Dynamic
+from abiscan.elf.layout import ElfError, Layout
 from abiscan.environment.catalogue import Catalogue
 from abiscan.environment.interpreter import read_interpreter
-from abiscan.environment.inventory import Inventory
+from abiscan.environment.inventory import Inventory, NativeFile, native_files_below
+from abiscan.environment.permissions import unreadable_paths
 from abiscan.environment.search_path import SearchPath
+from abiscan.environment.stranded import stranded_sites
+from abiscan.errors import ScanError
 from abiscan.model import Skipped
 from abiscan.roots.base import System
 
@@ -25,9 +30,11 @@ class RefusedWheel(NamedTuple):
 class Selection(NamedTuple):
     system: System
     python: str
-    extra_path: tuple[str, ...] = ()  # folders to put on sys.path
+    extra_path: tuple[str, ...] = ()  # folders to put first on sys.path
     only: tuple[str, ...] = ()  # files and folders to report on; none means all
     refused: tuple[RefusedWheel, ...] = ()
+    fallback_path: tuple[str, ...] = ()  # folders that the program may add itself, to put last
+    target: str | None = None  # the folder that the user named, if this is the only environment in it
 
 
 class Installation:
@@ -36,14 +43,24 @@ class Installation:
     def __init__(self, selection: Selection) -> None:
         self.system, self.root = selection.system, selection.system.root
         self.interpreter = read_interpreter(self.system, selection.python)
-        self.path = SearchPath(self.system, self.interpreter, selection.extra_path)
-        self.stranded = self.path.stranded_sites()
+        self.path = SearchPath(self.system, self.interpreter, selection.extra_path, selection.fallback_path)
+        for path in selection.only:
+            self.path.uncover(path)
+        self.stranded = stranded_sites(self.system, self.interpreter, self.path)
         self.folders = Inventory(self.root)
+        self._target = selection.target
         self._only = tuple(map(self._real, selection.only))
+        self._only += self._other_halves()
 
     @cached_property
     def inventory(self) -> Inventory:
-        self.folders.walk([*self.path.entries, *self.stranded], self.path.mappings, self.interpreter.stdlib)
+        """Walk sys.path. Raises ScanError if that finds nothing to check in a target that holds native files."""
+        self.folders.walk(self.path, self.stranded, self.interpreter.stdlib)
+        if missed := self._missed_file():
+            raise ScanError(
+                f"it holds native files, such as {missed.path}, but no import can reach any. "
+                "Name the folder that goes on sys.path, or one file"
+            )
         return self.folders
 
     @cached_property
@@ -53,17 +70,53 @@ class Installation:
         ]
         return Catalogue(self.root, self.interpreter, self.path, folders + self.stranded)
 
-    @property
+    @cached_property
     def unreadable(self) -> list[Skipped]:
-        """The files and folders on sys.path that the user may not read. Complete once the scan has run."""
-        return []
+        """The files and folders on sys.path that the user may not read. Only for use after the scan."""
+        paths = unreadable_paths(self.root, self.path, self.inventory, self.catalogue)
+        return [Skipped(path, "Permission denied") for path in paths if self.selected(path)]
 
     def selected(self, path: str) -> bool:
+        """Say whether a path lies in what the user asked about."""
         return not self._only or self._real(path).startswith(self._only)
 
     def is_named(self, path: str) -> bool:
-        """Whether the user asked about this very file."""
+        """Say whether the user asked about this very file."""
         return bool(self._only) and self._real(path) in self._only
+
+    def _other_halves(self) -> tuple[str, ...]:
+        """Find where an editable install keeps the built files of the source packages that the user named."""
+        redirects = self.path.redirects if self._only else {}
+        packages = tuple(f"{name}." for name, each in redirects.items() if any(map(self.selected, each.locations)))
+        inside = [each for name, each in redirects.items() if f"{name}.".startswith(packages)]
+        built = [each.origin for each in inside if each.origin and each.origin.endswith(".so")]
+        return tuple(map(self._real, [*built, *(folder for each in inside for folder in each.locations)]))
+
+    def _missed_file(self) -> NativeFile | None:
+        """Find a native file in a target of which the scan would check none."""
+        if self._target is None or any(self._is_checked(file) for file in self.folders.files):
+            return None
+        files = native_files_below(self.root, self._target)
+        # Around a whole environment lie the system's own libraries, which are no concern of Python's.
+        return next((file for file in files if self._only or (file.module and file.suffix != ".so")), None)
+
+    def _is_checked(self, file: NativeFile) -> bool:
+        """Say whether a selected file is a module, or a library that a package may open."""
+        if not self.selected(file.path):
+            return False
+        if not file.name.startswith("lib") and file.module:
+            return True
+        if file.suffix.startswith((".cpython-", ".abi3")):
+            return file.module is not None
+        if file.package:
+            return True
+        return file.module is not None and self._has_init_function(file)
+
+    def _has_init_function(self, file: NativeFile) -> bool:
+        try:
+            return b"PyInit_" in Dynamic(Layout(self.root.open(file.path))).strings
+        except (OSError, ElfError):
+            return False
 
     def _real(self, path: str) -> str:
         if self.root.is_dir(path):

@@ -2,11 +2,19 @@
 
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+from abiscan.environment.interpreter import Interpreter
+
+if TYPE_CHECKING:
+    from packaging.tags import Tag
 
 _SYSTEMS = {"win": "Windows", "macosx": "macOS", "darwin": "macOS", "freebsd": "FreeBSD", "emscripten": "WebAssembly"}
 _MACHINE = re.compile(r"x86_64|aarch64|i[36]86|ppc64le|powerpc64le|ppc64|s390x|riscv64|loongarch64|arm(?=v\d|-)")
 _ALIASES = {"i686": "i386", "powerpc64le": "ppc64le"}
+_WHEEL_MACHINES = {"i386": ("i686",), "arm": ("armv7l", "armv6l", "armv8l")}
+_OLD_MANYLINUX = {"manylinux1": "manylinux_2_5", "manylinux2010": "manylinux_2_12", "manylinux2014": "manylinux_2_17"}
+_LINUX = re.compile(r"(?:(many|musl)linux_(\d{1,9})_(\d{1,9})|linux)_(\w+)")
 
 
 class Platform(NamedTuple):
@@ -18,7 +26,7 @@ class Platform(NamedTuple):
     python: str | None = None  # such as 3.11 or 3.13t
 
     def differences(self, own: "Platform") -> list[tuple[str, str]]:
-        """What it was built for and what is here, wherever they differ. Another system says it all."""
+        """Pair what it was built for with what is here, wherever they differ. Another system says it all."""
         if self.system and self.system != own.system:
             return [(self.system, own.system or "")]
         pairs = [(self.machine, own.machine, ""), (self.libc, own.libc, ""), (self.python, own.python, "Python ")]
@@ -26,17 +34,79 @@ class Platform(NamedTuple):
 
 
 def of_tag(text: str) -> Platform:
-    """From a file's suffix, such as `.cpython-311-x86_64-linux-gnu.so`, or a wheel's ABI and platform tags."""
+    """Read a file's suffix, such as `.cpython-311-x86_64-linux-gnu.so`, or a wheel's ABI and platform tags."""
     system = next((name for word, name in _SYSTEMS.items() if re.search(rf"(?<![a-z]){word}", text)), None)
     system = system or {"pyd": "Windows", "dll": "Windows", "dylib": "macOS"}.get(text.rpartition(".")[2])
     machine = _MACHINE.search(text)
-    libc = "musl" if "musl" in text else "glibc" if "manylinux" in text or "-gnu" in text else None
-    number = re.search(r"(?:cpython-|\bcp)(\d)(\d+)(t?)", text)
-    python = f"{number[1]}.{number[2]}{number[3]}" if number else "on PyPy" if "pypy" in text else None
+    libc = python = None
+    if "musl" in text:
+        libc = "musl"
+    elif "manylinux" in text or "-gnu" in text:
+        libc = "glibc"
+    if number := re.search(r"(?:cpython-|\bcp)(\d)(\d+)(t?)", text):
+        python = f"{number[1]}.{number[2]}{number[3]}"
+    elif "pypy" in text:
+        python = "on PyPy"
     return Platform(system, machine and _ALIASES.get(machine[0], machine[0]), libc, python)
 
 
 def wheel_differences(tags: Iterable[tuple[str, str, str]], own: Platform) -> list[tuple[str, str]]:
-    """Those of the tag that fits best."""
+    """List the differences of the tag that fits best."""
     each = [of_tag(f"{abi}-{name}").differences(own) for _, abi, names in tags for name in names.split(".")]
     return min(each, key=len, default=[])
+
+
+def why_refused(
+    tags: Iterable["Tag"], interpreter: Interpreter, own: Platform, libc_version: tuple[int, ...]
+) -> tuple[str, str] | None:
+    """Say what a wheel asks for and what is here instead; None if an installer would take one of its tags."""
+    from packaging.tags import compatible_tags, cpython_tags
+
+    version, abis = interpreter.version, [f"cp{tag}" for tag in interpreter.abi_tags]
+    accepted = [
+        *cpython_tags(version, abis, ["any"]),
+        *compatible_tags(version, f"cp{version[0]}{version[1]}", ["any"]),
+    ]
+    pythons = {(tag.interpreter, tag.abi) for tag in accepted}
+    if interpreter.free_threaded and version >= (3, 15):  # older releases of `packaging` do not know abi3t
+        pythons.update((f"cp3{minor}", "abi3t") for minor in range(2, version[1] + 1))
+    each = []
+    for tag in sorted(tags, key=str):
+        differences = _platform_differences(tag.platform, own, libc_version)
+        if (tag.interpreter, tag.abi) not in pythons:
+            differences.insert(0, (_python_wanted(tag, interpreter), f"Python {interpreter.release}"))
+        each.append(differences)
+    best = min(each, key=len, default=[])
+    if not best:
+        return None
+    return " and ".join(built for built, _ in best), " and ".join(here for _, here in best)
+
+
+def _python_wanted(tag: "Tag", interpreter: Interpreter) -> str:
+    if tag.abi == "abi3" and interpreter.free_threaded:
+        return "a Python with the GIL"
+    release = of_tag(tag.abi).python or of_tag(tag.interpreter).python
+    if release is None or release == interpreter.release:
+        return f"the Python {tag.interpreter}-{tag.abi}"
+    return f"Python {release} or later" if tag.abi.startswith("abi3") else f"Python {release}"
+
+
+def _platform_differences(name: str, own: Platform, libc_version: tuple[int, ...]) -> list[tuple[str, str]]:
+    """Compare a platform tag with a system. `packaging` can list the platforms only of the one that it runs on."""
+    if name == "any":
+        return []
+    policy, _, rest = name.partition("_")
+    linux = _LINUX.fullmatch(f"{_OLD_MANYLINUX.get(policy, policy)}_{rest}")
+    if linux is None:
+        return [(of_tag(name).system or name, "Linux")]
+    family, major, minor, machine = linux.groups()
+    differences = []
+    if own.machine and machine not in _WHEEL_MACHINES.get(own.machine, (own.machine,)):
+        differences.append((machine, own.machine))
+    if family:
+        libc = "glibc" if family == "many" else "musl"
+        if libc != own.libc:
+            differences.append((libc, own.libc or ""))
+        elif libc_version and (int(major), int(minor)) > libc_version[:2]:
+            differences.append((f"{libc} {major}.{minor}", f"{libc} {libc_version[0]}.{libc_version[1]}"))
+    return differences

@@ -25,23 +25,39 @@ class Finder:
         self._specs: dict[str, Spec | None] = {}
 
     def find(self, name: str) -> Spec | None:
-        """With sys.path as it is at start-up."""
+        """Find a module by its full name, with sys.path as it is at start-up."""
         if name not in self._specs:
-            parent, path = name.rpartition(".")[0], self._installation.path
-            above = self.find(parent) if parent else None
-            spec = self.find_in(name, above.locations if above else () if parent else path.entries)
-            if (spec is None or spec.origin is None) and name in path.mappings:
-                folder, _, stem = path.mappings[name].rpartition("/")
-                spec = self.find_in(name, [folder], stem) or spec
-            if spec is None and any(mapped.startswith(f"{name}.") for mapped in path.mappings):
-                spec = Spec(name, None)
-            self._specs[name] = spec
+            self._specs[name] = self._search(name)
         return self._specs[name]
 
+    def _search(self, name: str) -> Spec | None:
+        """Ask the finders in the order of sys.meta_path, where editable installs put hooks before and after."""
+        parent, path = name.rpartition(".")[0], self._installation.path
+        redirect = path.redirects.get(name)
+        if redirect and redirect.origin:
+            return Spec(name, redirect.origin, redirect.locations)
+        folders: Sequence[str] = path.entries
+        if parent:
+            above = self.find(parent)
+            folders = above.locations if above else ()
+        spec = self.find_in(name, folders)
+        if spec and spec.origin:
+            return spec
+        if redirect:  # a namespace package, which may have other portions
+            return Spec(name, None, tuple(dict.fromkeys(redirect.locations + (spec.locations if spec else ()))))
+        if name in path.mappings:
+            folder, _, stem = path.mappings[name].rpartition("/")
+            spec = self.find_in(name, [folder], stem) or spec
+        if spec is None and any(served.startswith(f"{name}.") for served in (*path.mappings, *path.redirects)):
+            return Spec(name, None)
+        return spec
+
     def forget(self) -> None:
+        """Drop what was found, once sys.path has changed."""
         self._specs.clear()
 
     def find_in(self, name: str, folders: Sequence[str], stem: str | None = None) -> Spec | None:
+        """Find a module in some folders. `stem` is its name on disk, if that differs."""
         stem, portions = stem or name.rpartition(".")[2], []
         for folder in folders:
             if stem in self._contents(folder)[1]:
@@ -53,7 +69,7 @@ class Finder:
         return Spec(name, None, tuple(portions)) if portions else None
 
     def unit(self, name: str) -> str:
-        """The outermost part of a name that is more than a namespace: what an ordinary import of it starts with."""
+        """Return the outermost part of a name that is more than a namespace, which an ordinary import starts with."""
         parts = name.split(".")
         for length in range(1, len(parts)):
             spec = self.find(prefix := ".".join(parts[:length]))
@@ -62,7 +78,7 @@ class Finder:
         return name
 
     def _other_portions(self, init: str, stem: str, folder: str, folders: Sequence[str]) -> list[str]:
-        """A namespace package of the older kind spreads over sys.path from its __init__.py."""
+        """Find the rest of a namespace package of the older kind, which spreads over sys.path from its __init__.py."""
         others = [f"{other}/{stem}" for other in folders if other != folder and stem in self._contents(other)[1]]
         text = self._installation.root.text(init) if others else ""
         return others if "extend_path" in text or "declare_namespace" in text else []
@@ -83,6 +99,6 @@ class Finder:
 
 
 def is_standard(name: str) -> bool:
-    """Whether a Linux CPython can be taken to have a module, perhaps built in."""
+    """Say whether a Linux CPython can be taken to have a module, perhaps built in."""
     top = name.partition(".")[0]
     return top in sys.stdlib_module_names and top not in ("nt", "msvcrt", "winreg", "winsound", "_winapi", "_scproxy")

@@ -5,74 +5,114 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 
-from abiscan.config import Options
+from abiscan.config import Options, expand_glob
 from abiscan.elf.layout import MAGIC
 from abiscan.environment.installation import Selection
+from abiscan.environment.stranded import SITE_NAMES
 from abiscan.errors import ScanError
-from abiscan.roots.base import Kind, System
+from abiscan.roots.base import Kind, Root, System
 from abiscan.roots.host import HostRoot
-from abiscan.sources.local import SITE_NAMES, default_python, is_environment, named_python, select
+from abiscan.sources.interpreters import is_environment, named_python
+from abiscan.sources.local import select
 
 Progress = Callable[[int, int], None]  # the bytes of an image that are read, and in all
 _TOOLS = ("docker", "podman", "registry")
-_NATIVE_NAME = re.compile(r"\.(so(\.[\d.]+)?|pyd)$|^(python|pypy)[\d.]*[tmd]?$")
+_NATIVE_NAME = re.compile(r"\.(so(\.[\d.]+)?|pyd)$|^(python|pypy)[\d.]*t?d?m?(-dbg)?$")
+_DIGEST = re.compile(r"@sha\d+:[0-9a-f]+$")
+_HIDDEN = "***"
 
 
 def batches(targets: Sequence[str]) -> list[list[str]]:
-    """Wheels are installed together; every other target stands alone. No target at all is the empty batch."""
-    wheels = [target for target in targets if target.endswith(".whl")]
-    others = [[target] for target in dict.fromkeys(targets) if target not in wheels]
+    """Group targets: wheels are installed together, and any other stands alone. No target is the empty batch."""
+    named = [match for target in targets for match in expand_glob(_without_credentials(target))]
+    wheels = [target for target in dict.fromkeys(named) if target.endswith(".whl")]
+    others = [[target] for target in dict.fromkeys(named) if target not in wheels]
     return [*others, wheels] if wheels or not others else others
 
 
 def resolve(batch: Sequence[str], options: Options, cleanup: ExitStack, progress: Progress) -> Iterator[Selection]:
-    """Raises ScanError, whose message follows the target's name."""
+    """Yield the environments of one batch.
+
+    Raises ScanError, whose message follows the target's name. That may come after some environments, for the part of
+    a target that cannot be scanned.
+    """
     host = System(HostRoot(), {**os.environ, **options.env}, os.getcwd())
     target = batch[0] if batch else SITE_NAMES[0]
+    if _is_remote(target) and (_HIDDEN in target or _without_credentials(target) != target):
+        raise ScanError("a target takes no credentials: log in with `docker login` or `skopeo login`, or download it")
     if target.endswith(".whl"):
+        from abiscan.sources.default import python_for
         from abiscan.sources.wheels import with_wheels
 
-        yield with_wheels(_chosen(host, options), batch, cleanup)
+        python = named_python(host, options.python) if options.python else python_for(host)
+        yield with_wheels(Selection(host, python), batch, cleanup)
     elif not batch or (target in SITE_NAMES and not os.path.lexists(target)):
-        yield _chosen(host, options)
+        from abiscan.sources.default import default_pythons
+
+        for python in [named_python(host, options.python)] if options.python else default_pythons(host):
+            yield Selection(host, python)
     elif _is_image(host, target):
         yield from _in_image(target, options, cleanup, progress)
     else:
-        yield select(host, target, options.python and named_python(host, options.python))
+        yield from select(host, target, options.python and named_python(host, options.python))
 
 
-def _chosen(host: System, options: Options) -> Selection:
-    return Selection(host, named_python(host, options.python) if options.python else default_python(host))
+def _is_remote(target: str) -> bool:
+    return ("://" in target or target.partition(":")[0] in _TOOLS) and not os.path.lexists(target)
+
+
+def _without_credentials(target: str) -> str:
+    """Hide the login and the query of an image's name or a URL, since reports repeat the name of a target."""
+    if not _is_remote(target):
+        return target
+    scheme, colon, name = target.partition(":")
+    if "@" in _DIGEST.sub("", name):
+        login = _DIGEST.sub("", name).rpartition("@")[0]
+        name = ("//" if name.startswith("//") else "") + _HIDDEN + name.removeprefix(login)
+    if "?" in name:
+        name = f"{name.partition('?')[0]}?{_HIDDEN}"
+    return scheme + colon + name
 
 
 def _is_image(host: System, target: str) -> bool:
+    """Say whether a target is an image or a root filesystem. Raises ScanError if it is nothing at all."""
     root, path = host.root, host.absolute(target)
     kind = root.kind(path)
     if kind is Kind.DIRECTORY:
-        has_loader = any(
-            name.startswith("ld-") for lib in ("lib", "lib64", "usr/lib") for name in root.names(f"{path}/{lib}")
-        )
-        is_root = root.is_dir(f"{path}/etc") and (has_loader or root.is_dir(f"{path}/usr"))
-        is_layout = root.is_file(f"{path}/oci-layout") or '"Layers"' in root.text(f"{path}/manifest.json")
-        return is_layout or (is_root and not is_environment(root, path))
+        if is_environment(root, path):
+            return False
+        from abiscan.roots.manifest import holds_images
+
+        return _is_root_filesystem(root, path) or holds_images(root, path)
     if _NATIVE_NAME.search(os.path.basename(target)) and (kind or root.readlink(path)):
         return False
     if kind is Kind.FILE:
         return root.open(path).read(0, 4) != MAGIC
     if kind is Kind.SPECIAL or target == "-" or target.partition(":")[0] in _TOOLS or _split_name(target)[1]:
         return True
-    raise ScanError("no such file or folder" + "; for an image, write docker:NAME or registry:NAME" * (":" in target))
+    if root.is_denied(path):
+        raise ScanError("Permission denied")
+    if ":" in target:
+        raise ScanError("no such file or folder; for an image, write docker:NAME or registry:NAME")
+    raise ScanError("no such file or folder")
+
+
+def _is_root_filesystem(root: Root, path: str) -> bool:
+    if not root.is_dir(f"{path}/etc"):
+        return False
+    names = (name for lib in ("lib", "lib64", "usr/lib") for name in root.names(f"{path}/{lib}"))
+    return root.is_dir(f"{path}/usr") or any(name.startswith("ld-") for name in names)
 
 
 def _split_name(target: str) -> tuple[str, str | None]:
-    """`archive.tar:NAME` chooses one image of several."""
+    """Split `archive.tar:NAME`, which chooses one image of several."""
     for colon in re.finditer(":", target) if not os.path.exists(target) else ():
         if os.path.exists(target[: colon.start()]):
             return target[: colon.start()], target[colon.end() :]
     return target, None
 
 
-def _in_image(target: str, options: Options, cleanup: ExitStack, progress: Progress) -> list[Selection]:
+def _in_image(target: str, options: Options, cleanup: ExitStack, progress: Progress) -> Iterator[Selection]:
     from abiscan.roots.sources import ImageOpener
     from abiscan.sources.image import environments_in
 
@@ -83,5 +123,4 @@ def _in_image(target: str, options: Options, cleanup: ExitStack, progress: Progr
         system = opener.from_tool(tool, name)
     else:
         system = opener.from_path(*_split_name(target))
-    system = system._replace(variables={**system.variables, **options.env})
-    return [Selection(system, named_python(system, options.python))] if options.python else environments_in(system)
+    return environments_in(system, options.env, options.python)
