@@ -1,4 +1,9 @@
-"""scan(), explain() and why(): the whole pipeline on one page."""
+"""scan(), explain() and why(): the whole pipeline on one page.
+
+    target -> Selection -> Runtime -> Scan -> Diagnosis (problem, cause, actions) -> ignores -> plan -> Report
+
+Each stage is imported when it is reached, since start-up is much of a small scan's time.
+"""
 
 import gc
 import os
@@ -6,16 +11,28 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from abiscan.config import Options
 from abiscan.errors import ScanError
 from abiscan.model import Report, Skipped
 
 if TYPE_CHECKING:
+    from abiscan.diagnosis.findings import Diagnosis
+    from abiscan.environment.installation import Selection
+    from abiscan.ignoring import Ignores
+    from abiscan.scanner.result import Scan
     from abiscan.why import Answer
 
 Path = str | os.PathLike[str]
+
+
+class Diagnosed(NamedTuple):
+    """One environment, before anything is worded."""
+
+    scan: "Scan | None"  # None if its interpreter is gone
+    diagnoses: Sequence["Diagnosis"]  # errors first, with actions that agree with each other
+    ignored: Sequence["Diagnosis"]
 
 
 def scan(
@@ -33,7 +50,6 @@ def scan(
     the bytes in all of an image. Raises ScanError if nothing could be scanned; where only some targets could not,
     they are in `Report.unscanned`.
     """
-    from abiscan.diagnosis.verdict import examine
     from abiscan.sources.targets import batches, resolve
 
     started, report, ignores = time.perf_counter(), Report(), None
@@ -42,21 +58,64 @@ def scan(
 
         ignores = Ignores([ignore] if isinstance(ignore, str) else ignore, baseline)
     options = Options(python=os.fspath(python) if python else None, env=env or {}, platform=platform)
+    ignored = set()  # a venv and its base share the standard library, and what both hide counts once
     for batch in batches([os.fspath(target) for target in targets]):
         try:
             with _scanning() as cleanup:
-                for selection in resolve(batch, options, cleanup, progress or (lambda done, total: None)):
-                    report += examine(selection, len(report.environments))
+                for selection in resolve(batch, options, cleanup, progress or _no_progress):
+                    diagnosed = diagnose(selection, ignores)
+                    report += _report(selection, diagnosed, len(report.environments))
+                    hidden = (each.symptom for each in diagnosed.ignored if each.symptom.severity != "note")
+                    ignored |= {(selection.system.image, each.code, *each.files) for each in hidden}
         except ScanError as error:
             name = batch[0] if len(batch) == 1 and batch[0] not in str(error) else ""
             report += Report(unscanned=(Skipped(name, str(error)),))
     if not report.environments:
         raise ScanError("; ".join(map(str, report.unscanned)))
-    return replace(ignores.apply(report) if ignores else report, seconds=time.perf_counter() - started)
+    return replace(report, ignored=len(ignored), seconds=time.perf_counter() - started)
 
 
-def explain(log: str | bytes, *, python: Path | None = None, env: Mapping[str, str] | None = None) -> Report:
-    """Diagnose the native failures in the text of a log.
+def diagnose(selection: "Selection", ignores: "Ignores | None" = None) -> Diagnosed:
+    """Scan one environment, find the cause of each problem, and plan the actions for those that are not ignored."""
+    from abiscan.diagnosis.diagnose import diagnose_scan
+    from abiscan.diagnosis.findings import plan
+    from abiscan.environment.interpreter import BrokenInterpreter
+
+    try:
+        scanned = _scan(selection)
+    except BrokenInterpreter as broken:
+        from abiscan.diagnosis.causes.interpreter import CannotStart, cannot_start
+
+        scanned, found = None, [cannot_start(broken.python, CannotStart(broken.reason))]
+    else:
+        found = diagnose_scan(scanned, selection.refused)
+    kept, ignored = ignores.split(found) if ignores else (found, [])
+    return Diagnosed(scanned, plan(kept, selection.system.variables), ignored)
+
+
+def _scan(selection: "Selection") -> "Scan":
+    """Decide how each native file fares. Every scan starts here."""
+    from abiscan.environment.installation import Installation
+    from abiscan.python.runtime import Runtime
+    from abiscan.scanner.run import scan_environment
+
+    return scan_environment(Runtime(Installation(selection)))
+
+
+def _report(selection: "Selection", diagnosed: Diagnosed, number: int) -> Report:
+    """Word one environment's part of the report, in which `number` is its place."""
+    from abiscan.diagnosis.findings import findings
+    from abiscan.diagnosis.overview import overview
+
+    installation = diagnosed.scan.runtime.installation if diagnosed.scan else None
+    worded = findings(diagnosed.diagnoses, installation, number)
+    return replace(overview(selection, diagnosed.scan, number), findings=worded)
+
+
+def explain(
+    log: str | bytes | BaseException, *, python: Path | None = None, env: Mapping[str, str] | None = None
+) -> Report:
+    """Diagnose the native failures in the text of a log, or in an exception.
 
     If the log's environment exists here, or `python` names one, that is scanned for the full answer.
     """
@@ -77,24 +136,25 @@ def explain(log: str | bytes, *, python: Path | None = None, env: Mapping[str, s
 
 
 def why(name: str, target: str | None, python: str | None, env: Mapping[str, str], platform: str | None) -> "Answer":
+    """Show how a module, distribution, file, soname, version or symbol resolves."""
     from abiscan.sources.targets import resolve
     from abiscan.why import answer
 
     if target is None and ".so" in name and os.path.isfile(name):
         target = name = os.path.abspath(name)
+    options = Options(python=python, env=env, platform=platform)
     with _scanning() as cleanup:
-        selections = resolve(
-            [target] if target else [],
-            Options(python=python, env=env, platform=platform),
-            cleanup,
-            lambda done, total: None,
-        )
-        return answer(next(selections), name)
+        selection = next(resolve([target] if target else [], options, cleanup, _no_progress))
+        return answer(_scan(selection), name)
+
+
+def _no_progress(done: int, total: int) -> None:
+    pass
 
 
 @contextmanager
 def _scanning() -> Iterator[ExitStack]:
-    """A scan makes many objects and almost no garbage, so the collector would only slow it down."""
+    """Pause the collector, since a scan makes many objects and almost no garbage, and clean up afterwards."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -3,16 +3,16 @@
 import json
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import Any
 
 from abiscan.config import nearest, read_text
 from abiscan.data.codes import CODES
+from abiscan.diagnosis.findings import Diagnosis
 from abiscan.environment.distribution import normalise
 from abiscan.errors import ScanError
-from abiscan.model import SEVERITIES, Finding, Report
-from abiscan.report.json_format import SCHEMA, finding_fields
+from abiscan.model import SEVERITIES
+from abiscan.report.json_format import SCHEMA
+from abiscan.wording import basename
 
 Fact = tuple[str, str, str]  # a code, a distribution, and one symbol, library or version
 
@@ -22,29 +22,40 @@ class Ignores:
         self._rules = [_parse(part.strip()) for rule in rules for part in rule.split(",") if part.strip()]
         self._known = _read_baseline(os.fspath(baseline)) if baseline else {}
 
-    def apply(self, report: Report) -> Report:
-        kept = tuple(finding for finding in report.findings if not self._covers(finding))
-        ignored = sum(each.severity != "note" for each in report.findings) - sum(
-            each.severity != "note" for each in kept
-        )
-        return replace(report, findings=kept, ignored=ignored)
+    def split(self, diagnoses: Iterable[Diagnosis]) -> tuple[list[Diagnosis], list[Diagnosis]]:
+        """Return those that are kept, and those that are ignored."""
+        kept, ignored = [], []
+        for diagnosis in diagnoses:
+            if self._is_named(diagnosis) or self._is_in_baseline(diagnosis):
+                ignored.append(diagnosis)
+            else:
+                kept.append(diagnosis)
+        return kept, ignored
 
-    def _covers(self, finding: Finding) -> bool:
-        patterns = [name for code, name in self._rules if code in (None, finding.code)]
-        # A finding may join several distributions or missing libraries, and each of them has to be named.
-        dists = [any(fnmatchcase(name, normalise(each)) for each in patterns) for name in finding.distributions]
-        libraries = [any(_is_library(name, each) for each in patterns) for name in finding.libraries]
-        by_library = all if finding.code == "missing-library" else any
-        if "*" in patterns or (dists and all(dists)) or (libraries and by_library(libraries)):
+    def _is_named(self, diagnosis: Diagnosis) -> bool:
+        """A finding may join several distributions or missing libraries, and each of them has to be named."""
+        symptom = diagnosis.symptom
+        patterns = [name for code, name in self._rules if code in (None, symptom.code)]
+        named = [any(fnmatchcase(name, normalise(each)) for each in patterns) for name in symptom.distributions]
+        if "*" in patterns or (named and all(named)):
             return True
-        rank = SEVERITIES.index(finding.severity)
-        return bool(self._known) and all(
-            self._known.get(fact, rank + 1) <= rank for fact in _facts(finding_fields(finding))
-        )
+        libraries = [any(_is_library(name, each) for each in patterns) for name in diagnosis.libraries]
+        if symptom.code == "missing-library":
+            return bool(libraries) and all(libraries)
+        return any(libraries)
+
+    def _is_in_baseline(self, diagnosis: Diagnosis) -> bool:
+        symptom = diagnosis.symptom
+        details = [*(name for name, _ in symptom.symbols), *symptom.versions]
+        # Of a missing library only its name counts, whichever others turn out to be behind it.
+        libraries = symptom.libraries if symptom.code == "missing-library" else diagnosis.libraries
+        rank = SEVERITIES.index(symptom.severity)
+        facts = _facts(symptom.code, symptom.distributions, details, libraries)
+        return all(fact in self._known and self._known[fact] <= rank for fact in facts)
 
 
 def _parse(rule: str) -> tuple[str | None, str]:
-    """`CODE`, `NAME` or `CODE:NAME`, as a code and a pattern."""
+    """Split `CODE`, `NAME` or `CODE:NAME` into a code and a pattern."""
     first, colon, name = rule.partition(":")
     code = normalise(first.strip())
     if code in CODES:
@@ -60,15 +71,14 @@ def _is_library(name: str, pattern: str) -> bool:
     return fnmatchcase(file := name.rpartition("/")[2], pattern) or file.startswith(f"{pattern}.")
 
 
-def _facts(finding: dict[str, Any]) -> Iterable[Fact]:
-    """What a finding is about, with no path in it, so that it holds wherever the environment has moved."""
-    details = [symbol["name"] for symbol in finding["symbols"]] + list(finding.get("versions", ()))
-    details = details or [library.rpartition("/")[2] for library in finding["libraries"]] or [""]
-    return [(finding["code"], name, detail) for name in finding["distributions"] or [""] for detail in details]
+def _facts(code: str, distributions: Sequence[str], details: Sequence[str], libraries: Sequence[str]) -> list[Fact]:
+    """List what a finding is about, with no path in it, so that it holds wherever the environment has moved."""
+    details = details or list(map(basename, libraries)) or [""]
+    return [(code, name, detail) for name in distributions or [""] for detail in details]
 
 
 def _read_baseline(path: str) -> dict[Fact, int]:
-    """Each fact, with the rank of the worst severity that it had."""
+    """Read each fact, with the rank of the worst severity that it had."""
     known: dict[Fact, int] = {}
     try:
         document = json.loads(read_text(path))
@@ -76,7 +86,9 @@ def _read_baseline(path: str) -> dict[Fact, int]:
             raise ScanError(f"{path} has schema {document['schema']}, and this abiscan reads {SCHEMA}: upgrade it")
         for finding in document["findings"]:
             rank = SEVERITIES.index(finding["severity"])
-            known.update({fact: min(rank, known.get(fact, rank)) for fact in _facts(finding)})
+            details = [*(symbol["name"] for symbol in finding["symbols"]), *finding.get("versions", ())]
+            for fact in _facts(finding["code"], finding["distributions"], details, finding["libraries"]):
+                known[fact] = min(rank, known.get(fact, rank))
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         reason = (
             f"it is not valid JSON ({error})"

@@ -5,19 +5,19 @@ from collections.abc import Iterable
 
 
 def listed(items: Iterable[object], most: int = 3) -> str:
-    """`a`, `a and b`, `a, b, c and 2 more`."""
+    """Join names as `a and b` or `a, b, c and 2 more`. A count never stands for a single name."""
     words = list(dict.fromkeys(map(str, items)))
-    if len(words) > most:
+    if len(words) > most + 1:
         words[most:] = [f"{len(words) - most} more"]
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def natural(text: str) -> list[tuple[int, str]]:
-    """A sort key that puts GLIBC_2.9 before GLIBC_2.34."""
+    """Make a sort key that puts GLIBC_2.9 before GLIBC_2.34."""
     return [(len(part), part) if part.isdigit() else (0, part) for part in re.split(r"(\d+)", text)]
 
 
@@ -26,6 +26,6 @@ def basename(path: str) -> str:
 
 
 def subject(items: Iterable[object], singular: str, plural: str, most: int = 3) -> str:
-    """A list and the verb that agrees with it."""
+    """Join names, and add the verb that agrees with them."""
     words = list(dict.fromkeys(map(str, items)))
     return f"{listed(words, most)} {singular if len(words) == 1 else plural}"

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from abiscan.diagnosis import demangle
-from abiscan.diagnosis.shell import join
+from abiscan.remedy.shell import join
 from abiscan.elf.blob import BytesBlob
 from abiscan.python.source import Source
 from abiscan.report.escape import printable

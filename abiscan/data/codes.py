@@ -32,16 +32,19 @@ CODES = {
         "place that was tried.",
     ),
     "missing-file": Code(
-        "A native file that a distribution installed is gone",
+        "A native file of a distribution is gone, or was never built",
         "The installer's record lists the file and the disk lacks it. Often two distributions shared the path and "
-        "one was uninstalled, or a deployment copied only part of site-packages.",
-        "Reinstall the distribution by force: the installer still believes that it is complete.",
+        "one was uninstalled, or a deployment copied only part of site-packages. Or there is no record of the file, "
+        "because the build skipped it and still installed the Python code that imports it.",
+        "Reinstall the distribution by force, since the installer still believes that it is complete. What was never "
+        "built has to be rebuilt with all that its build needs.",
     ),
     "wrong-platform": Code(
         "A package was built for another Python, processor, C library or operating system",
         "Python ignores files tagged for another interpreter, and the loader rejects files for another system. "
-        "This follows from copying site-packages between machines or changing the Python under an environment.",
-        "Install the package again with the interpreter that will run it.",
+        "This follows from copying site-packages between machines or changing the Python under an environment. "
+        "Now and then a wheel is published with the wrong files. A wheel whose tags do not fit is refused.",
+        "Install the package again with the interpreter that will run it. For a faulty wheel, take another release.",
     ),
     "damaged-file": Code(
         "A native file is not a loadable shared object",
@@ -89,6 +92,12 @@ CODES = {
         "The interpreter that a virtual environment points to is gone, or a library that it needs does not load.",
         "Install that Python again, or create the environment anew.",
     ),
+    "unreadable": Code(
+        "The user may not read a file or folder on sys.path",
+        "Python cannot import what it cannot read, and abiscan cannot check it. This follows from installing as root "
+        "under a strict umask, or from copying files into an image that then runs as another USER.",
+        "Let that user read the files and search the folders, as `chmod -R a+rX` does.",
+    ),
     "extension-not-loaded": Code(
         "A package hid the failure of its native code",
         "The log shows the consequence, such as a missing operator, and not the loader's message: the package "
@@ -114,8 +123,8 @@ CODES = {
     ),
     "undecided": Code(
         "The outcome depends on code that cannot be followed without running it",
-        "The package opens libraries by names that are worked out at run time, and the file loads only if one of "
-        "those is the library that it needs.",
+        "The package opens libraries by names that are worked out at run time, or in code that could not be followed. "
+        "Those libraries were not checked, and a file that needs one of them may or may not load.",
         "Import the module to be sure.",
     ),
 }

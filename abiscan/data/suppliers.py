@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from abiscan.wording import natural
+
 
 class Supplier(NamedTuple):
     apt: str = ""
@@ -101,6 +103,23 @@ _CUDA: dict[str, tuple[str, str, dict[int, int]]] = {
 }
 _ALWAYS_SUFFIXED = ("cudnn", "nccl", "nvshmem", "cusparselt")  # from CUDA 13 the other wheels drop `-cu13`
 
+# The library behind each prefix of CUDA's symbols, longer prefixes first.
+_CUDA_SYMBOLS = {
+    "nccl": "libnccl.so.2",
+    "cublasLt": "libcublasLt.so",
+    "cublas": "libcublas.so",
+    "cudnn": "libcudnn.so",
+    "__nvJitLink": "libnvJitLink.so",
+    "cuda": "libcudart.so",
+    "cupti": "libcupti.so",
+}
+
+# What a compiler links for the code that it generates. A build that calls the wrong driver leaves one out.
+COMPILER_RUNTIMES = ("libstdc++", "libm", "libgomp", "libatomic", "libgfortran", "libquadmath", "libgcc_s", "libmvec")
+
+# Versions that mark a feature of the linker, and the first glibc with each. Later markers were backported widely.
+_GLIBC_MARKERS = {"GLIBC_ABI_DT_RELR": "2.36"}
+
 # The first GCC whose libstdc++ defines each version.
 _GCC = {
     **{f"GLIBCXX_3.4.{n}": gcc for n, gcc in enumerate((4, 5, 6, 7, 7, 8, 9, 9, 9, 11, 12, 13, 13, 14, 15), 20)},
@@ -139,5 +158,19 @@ def supplier(soname: str, cuda: int = 12) -> Supplier | None:
     return found and found._replace(apt=found.apt.format(generation(soname)))
 
 
+def cuda_library_of(symbol: str) -> str:
+    """Return the CUDA library that a symbol belongs to, if any."""
+    return next((soname for prefix, soname in _CUDA_SYMBOLS.items() if symbol.startswith(prefix)), "")
+
+
+def glibc_for(versions: list[str]) -> str | None:
+    """Return the first glibc that has all of some versions, or None if one of them belongs to no known release."""
+    releases = [_GLIBC_MARKERS.get(each, each.removeprefix("GLIBC_")) for each in versions if each.startswith("GLIBC_")]
+    if not all(release[:1].isdigit() for release in releases):
+        return None
+    return max(releases, key=natural, default=None)
+
+
 def gcc_for(versions: list[str]) -> int | None:
+    """Return the first GCC whose libstdc++ has all of some versions."""
     return max((_GCC[version] for version in versions if version in _GCC), default=None)

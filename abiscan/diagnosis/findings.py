@@ -1,78 +1,108 @@
-"""From a survey to findings: each problem gets its diagnosis and its headline."""
+"""Diagnoses, the plan over them, and the findings that a report shows."""
 
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
-from abiscan.data.packages import STANDARD_IMPORTS
-from abiscan.diagnosis import files
-from abiscan.diagnosis.draft import Diagnosis, Draft
-from abiscan.diagnosis.missing import missing_library
-from abiscan.diagnosis.numpy_build import numpy_abi
-from abiscan.diagnosis.problems import Problem
-from abiscan.diagnosis.scene import Scene
-from abiscan.diagnosis.signature import find_twin
-from abiscan.diagnosis.symbols import missing_version, undefined_symbol
-from abiscan.loader.binding import show
-from abiscan.python.results import Outcome
-from abiscan.wording import basename
+from abiscan.diagnosis.cause import Cause
+from abiscan.diagnosis.demangle import demangle
+from abiscan.diagnosis.symptoms import Symptom
+from abiscan.environment.installation import Installation
+from abiscan.model import Evidence, Finding, Fix, Symbol
 
-_DIAGNOSES: dict[str, Callable[[Scene, Problem], Diagnosis]] = {
-    "missing-version": missing_version,
-    "missing-library": missing_library,
-    "missing-file": files.missing_file,
-    "wrong-platform": files.wrong_platform,
-    "damaged-file": files.damaged_file,
-    "numpy-abi": numpy_abi,
-    "executable-stack": files.executable_stack,
-    "static-tls": files.static_tls,
-    "no-init-function": files.no_init_function,
-    "unsupported-cpu": files.unsupported_cpu,
-}
-_PUBLIC_NAMES = {"_hashlib": "hashlib"} | {
-    native: name for name, native in STANDARD_IMPORTS.items() if native[0] == "_"
-}
+if TYPE_CHECKING:
+    from abiscan.remedy.actions import Action
+
+_LONGEST_HEADLINE = 200
 
 
-def diagnose(scene: Scene, problem: Problem) -> Draft:
-    faults, first = problem.faults, problem.entries[0]
-    symbols = list(dict.fromkeys((show(name), version) for fault in faults for name, version in fault.symbols))
-    twin = None
-    if problem.code == "undefined-symbol":
-        scope = [each for each in first.load.scope if each is not faults[0].user] if first.load else []
-        twin = find_twin([show(name) for name, _ in faults[0].symbols], scope)
-        diagnosis = undefined_symbol(scene, problem, twin)
-    else:
-        diagnosis = _DIAGNOSES[problem.code](scene, problem)
-    where = twin and ", ".join(filter(None, [basename(twin.library.path), scene.describe(twin.library.path)]))
-    return Draft(
-        problem.code,
-        problem.severity,
-        _outcome(problem),
-        diagnosis,
-        sorted(each.name for each in problem.distributions),
-        list(dict.fromkeys(entry.path for entry in problem.entries)),
-        [entry.module for entry in problem.entries if entry.module],
-        (first.faults or faults)[0].message or None,
-        symbols,
-        list(dict.fromkeys(fault.version for fault in faults if fault.version)),
-        (twin.needed, twin.offered, where or "") if twin else None,
+class Diagnosis(NamedTuple):
+    """One problem explained: a finding before it is worded."""
+
+    symptom: Symptom
+    cause: Cause
+    actions: Sequence["Action"]  # alternatives, best first
+
+    @classmethod
+    def of(cls, symptom: Symptom, cause: Cause) -> "Diagnosis":
+        return cls(symptom, cause, tuple(cause.actions()))
+
+    @property
+    def libraries(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.symptom.libraries, *self.cause.libraries()]))
+
+
+def plan(diagnoses: Sequence[Diagnosis], variables: Mapping[str, str]) -> list[Diagnosis]:
+    """Make the actions of an environment's diagnoses agree. Leave the ignored ones out first."""
+    if not any(each.actions for each in diagnoses):
+        return list(diagnoses)
+    from abiscan.remedy.plan import reconcile
+
+    agreed = reconcile([(each.actions, each.symptom.severity != "note") for each in diagnoses], variables)
+    return [each._replace(actions=actions) for each, actions in zip(diagnoses, agreed, strict=True)]
+
+
+def findings(
+    diagnoses: Sequence[Diagnosis], installation: Installation | None = None, environment: int | None = None
+) -> tuple[Finding, ...]:
+    """Word planned diagnoses, with commands for an installation. A log has none, and gets the usual ones."""
+    names = [name for each in diagnoses for name, _ in each.symptom.symbols]
+    names += [each.symptom.offer.offered for each in diagnoses if each.symptom.offer]
+    readable = demangle(names)  # in one batch, since it starts a process
+    pairs = zip(diagnoses, _fixes(diagnoses, installation), strict=True)
+    return tuple(_finding(each, fixes, readable, environment) for each, fixes in pairs)
+
+
+def _fixes(diagnoses: Sequence[Diagnosis], installation: Installation | None) -> list[tuple[Fix, ...]]:
+    if not any(each.actions for each in diagnoses):
+        return [()] * len(diagnoses)
+    from abiscan.remedy.commands import render
+    from abiscan.remedy.tools import Tools
+
+    tools = Tools.of(installation) if installation else Tools()
+    return [render(each.actions, tools) for each in diagnoses]
+
+
+def _finding(diagnosis: Diagnosis, fixes: tuple[Fix, ...], readable: dict[str, str], environment: int | None) -> Finding:
+    symptom, words = diagnosis.symptom, diagnosis.cause.words()
+    headline = f"{symptom.effect}: {words.summary}"
+    if len(headline) > _LONGEST_HEADLINE:
+        headline = headline[: _LONGEST_HEADLINE - 3] + "..."
+    return Finding(
+        code=symptom.code,
+        severity=symptom.severity,
+        headline=headline,
+        cause=words.explanation,
+        distributions=tuple(symptom.distributions),
+        files=tuple(symptom.files),
+        libraries=diagnosis.libraries,
+        loader_message=symptom.message,
+        symbols=tuple(Symbol(name, readable[name], version) for name, version in symptom.symbols),
+        fixes=fixes,
+        evidence=(*_symbol_evidence(symptom, readable), *symptom.evidence, *words.evidence),
+        versions=tuple(symptom.versions),
+        modules=tuple(symptom.modules),
+        environment=environment,
     )
 
 
-def _outcome(problem: Problem) -> str:
-    first, others = problem.entries[0], len(problem.distributions) - 1
-    more = f" and {others} more" if others else ""
-    if not first.faults:
-        verb = "partly fail" if problem.severity == "error" else "can misbehave"
-        return f"`import {first.package}`{more} will work and then {verb}"
-    if first.breaks or (first.module and not first.opened) or first.module == first.package:
-        return f"`import {_import_name(first)}`{more} will fail"
-    if first.opened:
-        return f"`import {first.package}`{more} will not get its native code"
-    return f"{basename(first.path)}{more} will not load"
+def _symbol_evidence(symptom: Symptom, readable: dict[str, str]) -> list[Evidence]:
+    if not symptom.symbols:
+        return []
+    from abiscan.diagnosis.signature import contrast, shorten
 
+    def needs(name: str, version: str | None, remark: str = "") -> Evidence:
+        text = shorten(readable[name])
+        return Evidence("needs", f"{text}, version {version}" if version else text, remark)
 
-def _import_name(entry: Outcome) -> str:
-    name = entry.breaks or entry.module or ""
-    if entry.package and name == f"{entry.package}.{entry.package}" and not entry.is_stand_in:
-        return entry.package  # a package that loads its namesake under its own name, as cv2 does
-    return _PUBLIC_NAMES.get(name, name) if entry.distribution.name == "python" else name
+    offer = symptom.offer
+    first = next((each for each in symptom.symbols if offer and each[0] == offer.needed), symptom.symbols[0])
+    others = [each for each in symptom.symbols if each != first]
+    more = f"and {len(others)} more" if len(others) > 1 else ""
+    if offer:
+        needed, offered = contrast(readable[offer.needed], readable[offer.offered])
+        lines = [Evidence("needs", needed, more), Evidence("has", offered, offer.library)]
+    else:
+        lines = [needs(*first, more)]
+    if len(others) == 1:
+        lines.append(needs(*others[0]))
+    return lines

@@ -1,6 +1,13 @@
-"""One native failure as a log words it."""
+"""Native failures as a log words them."""
 
-from typing import NamedTuple
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from abiscan.wording import basename
+
+if TYPE_CHECKING:
+    from abiscan.remedy.package import Package
 
 
 class LoggedFailure(NamedTuple):
@@ -13,3 +20,36 @@ class LoggedFailure(NamedTuple):
     name: str = ""  # whatever else the message singles out
     package: str = ""  # the import package at fault
     frame: str = ""  # the last installed file in the traceback above it
+
+
+class Logged(NamedTuple):
+    """The failures of a log that have one cause: what a Problem is to a scan."""
+
+    failures: Sequence[LoggedFailure]  # the most telling first
+
+    @property
+    def first(self) -> LoggedFailure:
+        return self.failures[0]
+
+    @property
+    def user(self) -> "Package":
+        """What failed to load, by the best name that the log has for it."""
+        from abiscan.remedy.package import Package
+
+        return Package(self.first.package or basename(self.first.file) or "the module")
+
+    @property
+    def python(self) -> tuple[int, int] | None:
+        """The release of Python, where a path shows it."""
+        found = re.search(r"(?:python3\.|cpython-3)(\d{1,2})", f"{self.first.frame} {self.first.file}")
+        return (3, int(found[1])) if found else None
+
+    @property
+    def sonames(self) -> list[str]:
+        """The libraries that were not found. Some packages give only the name that they passed to find_library."""
+        names = dict.fromkeys(each.library or each.name.lower() for each in self.failures)
+        return [name if ".so" in name else f"lib{name}.so" for name in names]
+
+    @property
+    def versions(self) -> list[str]:
+        return list(dict.fromkeys(each.version for each in self.failures if each.version))

@@ -1,115 +1,167 @@
 """Failing files, grouped so that one cause is one problem."""
 
-from collections.abc import Hashable, Iterator
-from typing import NamedTuple
+import re
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from abiscan.data.packages import MAIN_FEATURES
-from abiscan.diagnosis.scene import Scene
-from abiscan.diagnosis.severity import Judge
+from abiscan.diagnosis.lookup import Lookup
+from abiscan.diagnosis.severity import severities
+from abiscan.diagnosis.table import CODE_OF
 from abiscan.environment.distribution import Distribution
 from abiscan.environment.tags import wheel_differences
-from abiscan.loader.objects import Fault, LoaderFault
+from abiscan.loader.binding import show
+from abiscan.loader.objects import Fault, Loaded, LoaderFault
 from abiscan.model import Severity
 from abiscan.python.platforms import built_for
 from abiscan.python.results import ModuleFault, Outcome
 
-CODES = {
-    LoaderFault.MISSING_LIBRARY: "missing-library",
-    LoaderFault.BAD_FILE: "damaged-file",
-    LoaderFault.TRUNCATED: "damaged-file",
-    LoaderFault.EXECUTABLE_STACK: "executable-stack",
-    LoaderFault.VERSION: "missing-version",
-    LoaderFault.CPU: "unsupported-cpu",
-    LoaderFault.SYMBOL: "undefined-symbol",
-    LoaderFault.STATIC_TLS: "static-tls",
-    ModuleFault.NO_INIT: "no-init-function",
-    ModuleFault.PLATFORM: "wrong-platform",
-    ModuleFault.NUMPY: "numpy-abi",
-    ModuleFault.MISSING_FILE: "missing-file",
-}
+if TYPE_CHECKING:
+    from abiscan.diagnosis.signature import Twin
+
+# The start of a C++ namespace, or a C prefix such as `sqlite3_`, `nccl` or `SSL_`.
+_FAMILY = re.compile(rb"_Z[A-Z]*\d+[A-Za-z]\w{1,3}|_*[A-Za-z][a-z]+\d*(_|(?=[A-Z]))|_*[A-Z]{2,}_")
 
 
-class Problem(NamedTuple):
+@dataclass(frozen=True)
+class Problem:
     code: str
     severity: Severity
-    entries: list[Outcome]  # the most telling first
+    outcomes: Sequence[Outcome]  # the most telling first
+
+    @property
+    def first(self) -> Outcome:
+        return self.outcomes[0]
 
     @property
     def distributions(self) -> list[Distribution]:
-        return list(dict.fromkeys(entry.distribution for entry in self.entries))
+        return list(dict.fromkeys(outcome.distribution for outcome in self.outcomes))
 
-    @property
+    @cached_property
     def faults(self) -> list[Fault]:
         """Those of its own kind. A file for another platform may fail in any way."""
-        every = [fault for entry in self.entries for fault in entry.complaints]
-        return [fault for fault in every if CODES[fault.kind] == self.code] or every
+        every = [fault for outcome in self.outcomes for fault in outcome.complaints]
+        return [fault for fault in every if CODE_OF[fault.kind] == self.code] or every
+
+    @property
+    def fault(self) -> Fault:
+        return self.faults[0]
+
+    @cached_property
+    def missing(self) -> dict[str, Fault]:
+        """The first fault for each library that was not found."""
+        found: dict[str, Fault] = {}
+        for fault in self.faults:
+            if fault.kind is LoaderFault.MISSING_LIBRARY:
+                found.setdefault(fault.name, fault)
+        return found
+
+    @property
+    def scope(self) -> list[Loaded]:
+        """The first file and all that it loads."""
+        return self.first.load.scope if self.first.load else []
+
+    @cached_property
+    def twin(self) -> "Twin | None":
+        """A missing C++ function that a library in scope offers under another mangled name."""
+        if not self.fault.symbols:
+            return None
+        from abiscan.diagnosis.signature import find_twin
+
+        others = [loaded for loaded in self.scope if loaded is not self.fault.user]
+        return find_twin([show(name) for name, _ in self.fault.symbols], others)
+
+    @cached_property
+    def provider(self) -> Loaded | None:
+        """The library that should have had the missing symbol or version, where something points to one."""
+        fault = self.fault
+        if self.twin:
+            return self.twin.library
+        if fault.user is None or not fault.symbols:
+            return fault.provider
+        name, version = fault.symbols[0]
+        for need in fault.user.library.elf.versions.needs:
+            if need.name == version:
+                return fault.user.dependencies.get(need.library)
+        family = _FAMILY.match(name)
+        if family is None:
+            return None
+        others = [each for each in fault.user.dependencies.values() if each and not each.name.startswith("libc.")]
+        counts = {each: each.library.elf.dynamic.strings.count(b"\0" + family[0]) for each in others}
+        return max(counts, key=counts.__getitem__) if any(counts.values()) else None
+
+    def user(self, lookup: Lookup) -> Distribution:
+        """Return the distribution whose file asks for what is missing, which may lie below the one that fails."""
+        return (self.fault.user and lookup.owner(self.fault.user.path)) or self.first.distribution
 
 
-def platform_differences(scene: Scene, entry: Outcome) -> list[tuple[str, str]]:
-    """What a failing file was built for and what is here, where that is why it fails."""
-    fault, own = entry.complaints[0], scene.runtime.platform
-    if entry.is_stand_in or fault.kind in (ModuleFault.MISSING_FILE, ModuleFault.NUMPY, ModuleFault.NO_INIT):
-        return []
-    found = built_for(scene.runtime, entry.path).differences(own)
-    if found and fault.kind is not ModuleFault.PLATFORM:  # a file that was opened is named for this Python
-        found = [pair for pair in found if not pair[0].startswith("Python")]
-    wheel = wheel_differences(entry.distribution.tags, own)
-    if fault.kind is ModuleFault.PLATFORM:
-        return found or wheel or [("another build of Python", f"Python {own.python}")]
-    return found or [
-        pair for pair in wheel if fault.kind is not LoaderFault.MISSING_LIBRARY or not pair[0].startswith("Python")
-    ]
-
-
-def find_problems(scene: Scene) -> list[Problem]:
+def find_problems(outcomes: Iterable[Outcome], lookup: Lookup) -> list[Problem]:
+    """Group the outcomes that fail or may misbehave."""
     by_distribution: dict[Distribution, list[Outcome]] = {}
-    for entry in scene.scan.reported:
-        by_distribution.setdefault(entry.distribution, []).append(entry)
+    for outcome in outcomes:
+        if outcome.complaints:
+            by_distribution.setdefault(outcome.distribution, []).append(outcome)
     groups: dict[tuple[str, Severity, Hashable], list[Outcome]] = {}
-    for entries in by_distribution.values():
-        for problem in _problems_of(scene, entries):
-            groups.setdefault((problem.code, problem.severity, _shared_cause(scene, problem)), []).extend(
-                problem.entries
-            )
-    return [Problem(code, severity, sorted(entries, key=_rank)) for (code, severity, _), entries in groups.items()]
+    for failing in by_distribution.values():
+        for problem in _problems_of(failing, lookup):
+            key = problem.code, problem.severity, _shared_cause(problem, lookup)
+            groups.setdefault(key, []).extend(problem.outcomes)
+    return [Problem(code, severity, sorted(members, key=_rank)) for (code, severity, _), members in groups.items()]
 
 
-def _rank(entry: Outcome) -> tuple[int, ...]:
-    is_main_package = entry.package.lower() == entry.distribution.name.replace("-", "_")
-    merits = entry.breaks, is_main_package, entry.opened, MAIN_FEATURES.search(entry.path), entry.module
-    return *(not merit for merit in merits), len(entry.load.scope) if entry.load else 0
+def platform_differences(outcome: Outcome, lookup: Lookup) -> list[tuple[str, str]]:
+    """List what a failing file was built for and what is here, where that is why it fails."""
+    kind, here = outcome.complaints[0].kind, lookup.runtime.platform
+    if outcome.is_stand_in or not (isinstance(kind, LoaderFault) or kind is ModuleFault.PLATFORM):
+        return []
+    file, tags = built_for(lookup.runtime, outcome.path), outcome.distribution.tags
+    if kind is ModuleFault.PLATFORM:
+        unknown = [("another build of Python", f"Python {here.python}")]
+        return file.differences(here) or wheel_differences(tags, here) or unknown
+    # A file that was opened is named for this Python, and no release of Python makes a library go missing.
+    any_python = here._replace(python=None)
+    return file.differences(any_python) or wheel_differences(
+        tags, any_python if kind is LoaderFault.MISSING_LIBRARY else here
+    )
 
 
-def _problems_of(scene: Scene, entries: list[Outcome]) -> Iterator[Problem]:
-    failing = [entry for entry in entries if entry.complaints]
-    if not failing:
-        return
-    judge = Judge(scene, entries[0].distribution)
-    foreign = {entry for entry in failing if platform_differences(scene, entry)}
-    severities = {entry: judge.severity(entry, entry in foreign) for entry in failing}
-    if "error" not in severities.values():
-        severities |= {entry: "error" for entry in failing if entry not in foreign and judge.leaves_nothing(entry)}
-    codes = {entry: "wrong-platform" if entry in foreign else CODES[entry.complaints[0].kind] for entry in failing}
-    errors = {(codes[entry], *entry.missing[:1]) for entry in failing if severities[entry] == "error"}
+def _rank(outcome: Outcome) -> tuple[int, ...]:
+    """Put first the file that a user is most likely to meet, and then the one that loads least."""
+    is_main_package = outcome.package.lower() == outcome.distribution.name.replace("-", "_")
+    merits = outcome.breaks, is_main_package, outcome.opened, MAIN_FEATURES.search(outcome.path), outcome.module
+    return *(not merit for merit in merits), len(outcome.load.scope) if outcome.load else 0
+
+
+def _problems_of(failing: list[Outcome], lookup: Lookup) -> Iterator[Problem]:
+    """Group the failures of one distribution by code and severity."""
+    foreign = {outcome for outcome in failing if platform_differences(outcome, lookup)}
+    severity = severities(failing, foreign, lookup)
+    code = {each: "wrong-platform" if each in foreign else CODE_OF[each.complaints[0].kind] for each in failing}
+    errors = {(code[each], *each.missing[:1]) for each in failing if severity[each] == "error"}
     groups: dict[tuple[str, Severity], list[Outcome]] = {}
-    for entry in failing:
+    for outcome in failing:
         # What fails in the same way as an error is part of that error.
-        joins = entry.faults and entry.is_entry_point and (codes[entry], *entry.missing[:1]) in errors
-        groups.setdefault((codes[entry], "error" if joins else severities[entry]), []).append(entry)
-    for (code, severity), members in groups.items():
-        yield Problem(code, severity, sorted(members, key=_rank))
+        joins = outcome.faults and outcome.is_entry_point and (code[outcome], *outcome.missing[:1]) in errors
+        groups.setdefault((code[outcome], "error" if joins else severity[outcome]), []).append(outcome)
+    for key, members in groups.items():
+        yield Problem(*key, sorted(members, key=_rank))
 
 
-def _shared_cause(scene: Scene, problem: Problem) -> Hashable:
-    """Equal for two distributions that fail for the very same reason."""
-    entry, fault = problem.entries[0], problem.faults[0]
+def _shared_cause(problem: Problem, lookup: Lookup) -> Hashable:
+    """Return a value that is equal for two distributions that fail for the very same reason."""
+    outcome, fault = problem.first, problem.fault
     if problem.code == "wrong-platform":
-        return tuple(platform_differences(scene, entry))
-    if problem.code == "missing-library":
-        return frozenset(fault.name for fault in problem.faults)
-    if problem.code == "numpy-abi":
+        is_foreign_wheel = bool(wheel_differences(outcome.distribution.tags, lookup.runtime.platform))
+        return is_foreign_wheel, *platform_differences(outcome, lookup)
+    if fault.kind is LoaderFault.MISSING_LIBRARY:
+        return frozenset(problem.missing)
+    if fault.kind is ModuleFault.NUMPY:
         return getattr(fault.details, "generation", None)
-    if problem.code == "missing-version":
-        return scene.root.realpath(fault.path)
-    culprit = fault.path or (fault.user.path if fault.user else entry.path)
-    return (scene.owner(culprit) or culprit) if not entry.is_stand_in or fault.user else entry.distribution
+    if fault.kind is LoaderFault.VERSION:
+        return lookup.root.realpath(fault.path)
+    if outcome.is_stand_in and fault.user is None:
+        return outcome.distribution, "stand-in"
+    culprit = fault.path or (fault.user.path if fault.user else outcome.path)
+    return lookup.owner(culprit) or culprit

@@ -1,93 +1,102 @@
-"""Findings about files that do load: what they depend on, and what could not be decided."""
+"""Notes about files that do load, and about what could not be decided. Healthy environments have these too."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from abiscan.diagnosis.draft import Diagnosis, Draft
-from abiscan.diagnosis.scene import Scene
+from abiscan.diagnosis.cause import Cause, Words
+from abiscan.diagnosis.findings import Diagnosis
+from abiscan.diagnosis.lookup import Lookup
+from abiscan.diagnosis.symptoms import Symptom
 from abiscan.environment.distribution import Distribution
-from abiscan.model import Fix, Severity
-from abiscan.python.results import Outcome
+from abiscan.python.results import Gap, Outcome
 from abiscan.wording import listed
 
+if TYPE_CHECKING:
+    from abiscan.remedy.actions import Action
 
-def _driver(entry: Outcome) -> Diagnosis | None:
-    if not entry.absent_drivers:
-        return None
-    cause = f"the driver's {listed(entry.absent_drivers)} is not here, and was counted as present"
-    return Diagnosis("it needs the GPU driver at run time", cause, [], libraries=list(entry.absent_drivers))
+_MOST_REASONS = 3
 
 
-def _framework(entry: Outcome) -> Diagnosis | None:
-    if entry.framework is None:
-        return None
-    fixes = [Fix(f"import {entry.framework} first")]
-    return Diagnosis(
-        f"it needs `import {entry.framework}` first", f"it has no search path to {entry.framework}'s libraries", fixes
+@dataclass(frozen=True)
+class NeedsDriver(Cause):
+    sonames: tuple[str, ...]
+
+    def words(self) -> Words:
+        explanation = f"the driver's {listed(self.sonames)} is not here, and was counted as present"
+        return Words("it needs the GPU driver at run time", explanation)
+
+    def libraries(self) -> Sequence[str]:
+        return self.sonames
+
+
+@dataclass(frozen=True)
+class NeedsImport(Cause):
+    framework: str
+
+    def words(self) -> Words:
+        name = self.framework
+        return Words(f"it needs `import {name}` first", f"it has no search path to {name}'s libraries")
+
+    def actions(self) -> Sequence["Action"]:
+        from abiscan.remedy.actions import Manual
+
+        return [Manual(f"import {self.framework} first")]
+
+
+@dataclass(frozen=True)
+class Undecided(Cause):
+    reasons: tuple[str, ...]
+    has_modules: bool  # otherwise it is only about source code
+
+    def words(self) -> Words:
+        question = "whether it loads" if self.has_modules else "which libraries it opens"
+        shown = self.reasons if len(self.reasons) <= _MOST_REASONS + 1 else self.reasons[:_MOST_REASONS]
+        explanation = "; ".join(shown)
+        if len(shown) < len(self.reasons):
+            explanation += f"; and {len(self.reasons) - len(shown)} more reasons"
+        return Words(f"{question} cannot be told without running it", explanation)
+
+
+def remarks(lookup: Lookup) -> Iterator[Diagnosis]:
+    """Yield at most one note of each code for each distribution."""
+    sound: dict[Distribution, list[Outcome]] = {}
+    for outcome in lookup.scan.reported:
+        if not outcome.faults:
+            sound.setdefault(outcome.distribution, []).append(outcome)
+    gaps: dict[Distribution, list[Gap]] = {}
+    for gap in lookup.scan.gaps:
+        gaps.setdefault(lookup.owner(gap.path) or lookup.catalogue.python, []).append(gap)
+
+    for distribution in {**sound, **gaps}:
+        outcomes = sound.get(distribution, [])
+        if found := [each for each in outcomes if each.absent_drivers]:
+            yield _note("needs-driver", NeedsDriver(tuple(found[0].absent_drivers)), distribution, found, lookup)
+        if found := [each for each in outcomes if each.framework]:
+            yield _note("needs-import", NeedsImport(found[0].framework or ""), distribution, found, lookup)
+        found = [each for each in outcomes if each.gap and each.module and not each.warning]
+        unfollowed = gaps.get(distribution, [])
+        if found or unfollowed:
+            reasons = [each.gap.reason for each in found if each.gap] + [gap.reason for gap in unfollowed]
+            cause = Undecided(tuple(dict.fromkeys(reasons)), has_modules=bool(found))
+            yield _note("undecided", cause, distribution, found, lookup, [gap.path for gap in unfollowed])
+
+
+def _note(
+    code: str,
+    cause: Cause,
+    distribution: Distribution,
+    outcomes: Sequence[Outcome],
+    lookup: Lookup,
+    sources: Sequence[str] = (),
+) -> Diagnosis:
+    names = [each.module or each.stem for each in outcomes] or [lookup.short(path) for path in sources]
+    symptom = Symptom(
+        code,
+        "note",
+        f"{listed(names, 1)} of {distribution}",
+        distributions=[distribution.name],
+        files=list(dict.fromkeys([*(each.path for each in outcomes), *sources])),
+        modules=[each.module for each in outcomes if each.module],
     )
-
-
-def _undecided(entry: Outcome) -> Diagnosis | None:
-    if not (entry.gap and entry.module) or entry.warning:
-        return None
-    return Diagnosis("whether it loads cannot be told without running it", entry.gap.reason, [])
-
-
-_KINDS: dict[str, Callable[[Outcome], Diagnosis | None]] = {
-    "needs-driver": _driver,
-    "needs-import": _framework,
-    "undecided": _undecided,
-}
-
-
-def notes(scene: Scene) -> Iterator[Draft]:
-    groups: dict[tuple[str, Distribution], tuple[Diagnosis, list[Outcome]]] = {}
-    for entry in scene.scan.reported:
-        for code, describe in _KINDS.items() if not entry.faults else ():
-            if diagnosis := describe(entry):
-                groups.setdefault((code, entry.distribution), (diagnosis, []))[1].append(entry)
-    for (code, distribution), (diagnosis, entries) in groups.items():
-        subject = listed((entry.module or entry.stem for entry in entries), 1)
-        modules = [entry.module for entry in entries if entry.module]
-        yield Draft(
-            code,
-            "note",
-            f"{subject} of {distribution}",
-            diagnosis,
-            [distribution.name],
-            [e.path for e in entries],
-            modules,
-        )
-
-
-def cuda_stub(scene: Scene) -> Iterator[Draft]:
-    """The driver is opened by name at run time, so look at what any process, or any module's own paths, would get."""
-    loads = [
-        scene.runtime.process.attempt("libcuda.so.1"),
-        *(entry.load for entry in scene.scan.reported if "libcuda.so.1" in entry.observation.brings and entry.load),
-    ]
-    found = {loaded.path: loaded for load in loads if (loaded := load.names.get("libcuda.so.1"))}
-    for loaded in found.values():
-        real, place = scene.root.realpath(loaded.path), loaded.place
-        severity: Severity = "warning" if "/stubs/" in real else "note"
-        if severity == "note" and not ("/compat/" in real and place.rule == "LD_LIBRARY_PATH"):
-            continue
-        fix = Fix(f"remove {loaded.path}, which only the build needed")
-        if place.rule == "LD_LIBRARY_PATH":
-            kept = scene.shell.without(place.rule, place.entry)
-            fix = Fix(
-                f"take {place.entry} out of {place.rule}", scene.shell.set(place.rule, kept, severity == "warning")
-            )
-        if severity == "warning":
-            outcome, summary, cause = (
-                "CUDA calls will fail",
-                "a stub stands ahead of the driver",
-                "it loads, and returns error 34",
-            )
-        else:
-            outcome, summary = "CUDA may fail", "the compatibility libcuda is forced"
-            cause = "on LD_LIBRARY_PATH it is used whether or not it suits the host's driver"
-        diagnosis = Diagnosis(
-            summary, cause, [fix], [scene.picked(loaded), *scene.history(loaded.path)], ["libcuda.so.1"]
-        )
-        yield Draft("cuda-stub", severity, outcome, diagnosis, files=[loaded.path])
-        return
+    return Diagnosis.of(symptom, cause)

@@ -1,105 +1,195 @@
-"""How much a failing file matters."""
+"""How much a failing file matters: the table in docs/findings.md, as ordered rows."""
 
 import re
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 from abiscan.data.packages import FRAMEWORKS, MAIN_FEATURES, OPTIONAL_STANDARD_MODULES
-from abiscan.diagnosis.scene import Scene
+from abiscan.diagnosis.lookup import Lookup
 from abiscan.environment.distribution import Distribution
 from abiscan.loader.library import Effect
-from abiscan.loader.objects import Fault, LoaderFault
+from abiscan.loader.objects import LoaderFault
 from abiscan.model import Severity
 from abiscan.python.platforms import is_foreign
-from abiscan.python.results import ModuleFault, Outcome
+from abiscan.python.results import ModuleFault, Outcome, Verdict
+from abiscan.wording import basename
 
 _BUILT_FOR = r"[-_]?(?:(?:cuda|cu|rocm|ffmpeg|avx|sse)\d\w*|cpu|gpu|cuda|avx)\b"
 
 
-class Judge:
-    """The table of severities in docs/findings.md, for one distribution."""
+class _Siblings:
+    """All the native files of one distribution."""
 
-    def __init__(self, scene: Scene, distribution: Distribution) -> None:
-        self._scene, self._distribution = scene, distribution
-        self._entries = [each for each in scene.scan.outcomes.values() if each.distribution is distribution]
-        points = [entry for entry in self._entries if entry.is_entry_point and not entry.is_stand_in]
-        self._nothing_loads = all(entry.faults for entry in points)
-        modules = [entry for entry in points if entry.module]
-        self._all_gone = all(entry.kind is ModuleFault.MISSING_FILE for entry in modules or self._entries)
-        self._no_module_loads = all(entry.faults for entry in modules)
-        self._working = {_variant(entry) for entry in self._entries if not entry.faults}
+    def __init__(self, distribution: Distribution, lookup: Lookup) -> None:
+        self.all = lookup.outcomes_of(distribution)
+        entry_points = [each for each in self.all if each.is_entry_point and not each.is_stand_in]
+        modules = [each for each in entry_points if each.module and each.verdict is not Verdict.NOT_A_MODULE]
+        self.no_entry_point_loads = all(each.faults for each in entry_points)
+        self.no_module_loads = all(each.faults for each in modules)
+        self.all_are_gone = all(each.kind is ModuleFault.MISSING_FILE for each in modules or self.all)
 
-    def severity(self, entry: Outcome, foreign: bool) -> Severity:
-        cause = entry.complaints[0].kind
-        if self._distribution is self._scene.catalogue.python:
-            return "note" if OPTIONAL_STANDARD_MODULES.match(entry.module or "") else "error"
-        if not entry.faults:
-            return "error" if cause is ModuleFault.NUMPY and entry.gap else "warning"
-        if entry.breaks or (cause is not ModuleFault.NO_INIT and self._scene.runtime.installation.is_named(entry.path)):
-            return "error"
-        if foreign:
-            return self._foreign(entry)
-        if cause is ModuleFault.MISSING_FILE:
-            return "error" if entry.opened or (self._all_gone and entry.module) else "note"
-        if not entry.is_entry_point:
-            return "note"
-        if _variant(entry) in self._working and not (entry.opened and cause is not LoaderFault.MISSING_LIBRARY):
-            return "note"
-        if cause is ModuleFault.NO_INIT:
-            return "error" if entry.opened else "note"
-        if cause is LoaderFault.SYMBOL and not (entry.opened or self._no_module_loads) and self._awaits_a_host(entry):
-            return "note"
-        if cause is not LoaderFault.MISSING_LIBRARY or any(map(_met_foreign_copy, entry.faults)):
-            return "error"
-        if entry.module and self._no_module_loads and self._ships(entry.missing):
-            return "error"
-        if entry.opened and any(self._needs_other_generation(name) for name in entry.missing):
-            return "error"
-        return "warning" if MAIN_FEATURES.search(entry.path) else "note"
+    @cached_property
+    def working_variants(self) -> set[str]:
+        return {_variant(each) for each in self.all if not each.faults}
 
-    def leaves_nothing(self, entry: Outcome) -> bool:
-        """Whether a failure that would be a note is all there is to the distribution."""
-        if not (entry.faults and entry.is_entry_point) or entry.kind is ModuleFault.MISSING_FILE:
+
+class _Failure(NamedTuple):
+    outcome: Outcome
+    is_foreign: bool  # it fails because it is for another platform
+    siblings: _Siblings
+    lookup: Lookup
+
+
+def _is_standard(failure: _Failure) -> bool:
+    return failure.outcome.distribution is failure.lookup.catalogue.python
+
+
+def _is_optional_standard_module(failure: _Failure) -> bool:
+    return _is_standard(failure) and bool(OPTIONAL_STANDARD_MODULES.match(failure.outcome.module or ""))
+
+
+def _rejects_numpy_and_carries_on(failure: _Failure) -> bool:
+    outcome = failure.outcome
+    return not outcome.faults and outcome.complaints[0].kind is ModuleFault.NUMPY and outcome.gap is not None
+
+
+def _may_misbehave(failure: _Failure) -> bool:
+    return not failure.outcome.faults
+
+
+def _breaks_an_ordinary_import(failure: _Failure) -> bool:
+    return failure.outcome.breaks is not None
+
+
+def _was_named_by_the_user(failure: _Failure) -> bool:
+    outcome = failure.outcome
+    return outcome.kind is not ModuleFault.NO_INIT and failure.lookup.installation.is_named(outcome.path)
+
+
+def _is_a_wrapper_without_its_module(failure: _Failure) -> bool:
+    return failure.outcome.is_stand_in and failure.outcome.kind is ModuleFault.MISSING_FILE
+
+
+def _is_foreign_and_needed(failure: _Failure) -> bool:
+    outcome, tags = failure.outcome, failure.outcome.distribution.tags
+    if not failure.is_foreign:
+        return False
+    if is_foreign(failure.lookup.runtime, outcome.distribution):
+        return True
+    if tags and all(platform == "any" for _, _, platform in tags):
+        return False
+    return bool(outcome.module and (failure.siblings.no_entry_point_loads or outcome.opened or outcome.load))
+
+
+def _is_shipped_for_another_platform(failure: _Failure) -> bool:
+    return failure.is_foreign
+
+
+def _is_absent_and_needed(failure: _Failure) -> bool:
+    """The file is gone, or is no module although it is named like one."""
+    outcome, siblings = failure.outcome, failure.siblings
+    if outcome.kind is ModuleFault.MISSING_FILE:
+        return outcome.opened or bool(outcome.module and siblings.all_are_gone)
+    if outcome.kind is ModuleFault.NO_INIT and outcome.is_entry_point:
+        if _variant(outcome) in siblings.working_variants and not outcome.opened:
             return False
-        if self._distribution is self._scene.catalogue.python:
-            return False
-        if entry.kind is ModuleFault.NO_INIT:
-            return all(other.opened or other.kind is ModuleFault.NO_INIT for other in self._entries)
-        return self._nothing_loads
+        return outcome.opened or all(each.opened or each.kind is ModuleFault.NO_INIT for each in siblings.all)
+    return False
 
-    def _foreign(self, entry: Outcome) -> Severity:
-        """Files for other platforms are often shipped on purpose."""
-        if is_foreign(self._scene.runtime, self._distribution):
-            return "error"
-        tags = self._distribution.tags
-        if tags and all(platform == "any" for _, _, platform in tags):
-            return "note"
-        return "error" if entry.module and (self._nothing_loads or entry.opened or entry.load) else "note"
 
-    def _ships(self, sonames: list[str]) -> bool:
-        """Its own libraries, as opposed to an optional back end's."""
-        return {path.rpartition("/")[2] for path in self._distribution.shared_objects}.issuperset(sonames)
+def _is_opened_by_nothing(failure: _Failure) -> bool:
+    outcome = failure.outcome
+    return not outcome.is_entry_point or outcome.kind in (ModuleFault.MISSING_FILE, ModuleFault.NO_INIT)
 
-    def _awaits_a_host(self, entry: Outcome) -> bool:
-        """It takes its symbols from the process on purpose: from an absent framework, or in place of a sibling."""
-        scene, reference = self._scene, entry.faults[0].symbols[0]
-        if any(
-            each.symbols.match(reference[0]) and not scene.runtime.finder.find(key) for key, each in FRAMEWORKS.items()
-        ):
+
+def _is_an_unused_variant(failure: _Failure) -> bool:
+    outcome = failure.outcome
+    is_the_chosen_one = outcome.opened and outcome.kind is not LoaderFault.MISSING_LIBRARY
+    return not is_the_chosen_one and _variant(outcome) in failure.siblings.working_variants
+
+
+def _leaves_nothing_that_loads(failure: _Failure) -> bool:
+    siblings = failure.siblings
+    return siblings.no_module_loads if failure.outcome.module else siblings.no_entry_point_loads
+
+
+def _awaits_a_host(failure: _Failure) -> bool:
+    """It takes its symbols from the process on purpose: from an absent framework, or in place of a sibling."""
+    outcome, lookup = failure.outcome, failure.lookup
+    if outcome.kind is not LoaderFault.SYMBOL or outcome.opened or failure.siblings.no_module_loads:
+        return False
+    reference = outcome.faults[0].symbols[0]
+    for name, framework in FRAMEWORKS.items():
+        if framework.symbols.match(reference[0]) and not lookup.runtime.finder.find(name):
             return True
-        siblings = [each.load.scope[0] for each in self._entries if each.module and not each.faults and each.load]
-        return scene.linker.binder.definer(reference, siblings) is not None
-
-    def _needs_other_generation(self, soname: str) -> bool:
-        other = self._scene.other_generation(soname)
-        return other is not None and not self._scene.is_system(other[0])
+    sound = [each.load.scope[0] for each in failure.siblings.all if each.module and not each.faults and each.load]
+    return lookup.linker.binder.definer(reference, sound) is not None
 
 
-def _met_foreign_copy(fault: Fault) -> bool:
-    """The library is where its own RPATH says, but for another machine."""
-    return any(attempt.refusal.effect is Effect.SKIPPED and attempt.place.owner for attempt in fault.attempts)
+def _meets_a_wrong_provider(failure: _Failure) -> bool:
+    outcome = failure.outcome
+    if outcome.kind is not LoaderFault.MISSING_LIBRARY:
+        return True
+    # The library is where its own RPATH says, but is for another machine.
+    attempts = (attempt for fault in outcome.faults for attempt in fault.attempts)
+    return any(attempt.refusal.effect is Effect.SKIPPED and attempt.place.owner for attempt in attempts)
 
 
-def _variant(entry: Outcome) -> str:
-    """The same for files that differ only in the CUDA, FFmpeg or processor that they were built for."""
-    folder, _, name = entry.path.rpartition("/")
-    pattern = _BUILT_FOR if entry.module else rf"{_BUILT_FOR}|\d+$"
-    return f"{folder}/{re.sub(pattern, '', name.partition('.')[0])}"
+def _meets_another_generation(failure: _Failure) -> bool:
+    """It comes from a distribution that is required, or for an ordinary import from anywhere but the system."""
+    outcome, lookup = failure.outcome, failure.lookup
+    for soname in outcome.missing:
+        for other in lookup.other_generations(soname):
+            owner = lookup.owner(other.path)
+            if owner and owner.name in outcome.distribution.required_names:
+                return True
+            if outcome.opened and not lookup.is_system(other.path):
+                return True
+    return False
+
+
+def _is_a_main_feature(failure: _Failure) -> bool:
+    return bool(MAIN_FEATURES.search(failure.outcome.path))
+
+
+# The first row that fits decides. What fits none is an optional back end that lacks a library, which is a note.
+_ROWS: tuple[tuple[Severity, Callable[[_Failure], bool]], ...] = (
+    ("note", _is_optional_standard_module),
+    ("error", _is_standard),
+    ("error", _rejects_numpy_and_carries_on),
+    ("warning", _may_misbehave),
+    ("error", _breaks_an_ordinary_import),
+    ("error", _was_named_by_the_user),
+    ("warning", _is_a_wrapper_without_its_module),
+    ("error", _is_foreign_and_needed),
+    ("note", _is_shipped_for_another_platform),
+    ("error", _is_absent_and_needed),
+    ("note", _is_opened_by_nothing),
+    ("note", _is_an_unused_variant),
+    ("error", _leaves_nothing_that_loads),
+    ("note", _awaits_a_host),
+    ("error", _meets_a_wrong_provider),
+    ("error", _meets_another_generation),
+    ("warning", _is_a_main_feature),
+)
+
+
+def severities(failing: Sequence[Outcome], foreign: Collection[Outcome], lookup: Lookup) -> dict[Outcome, Severity]:
+    """Judge the failing files of one distribution, of which some are for another platform."""
+    siblings = _Siblings(failing[0].distribution, lookup)
+    return {outcome: _severity(_Failure(outcome, outcome in foreign, siblings, lookup)) for outcome in failing}
+
+
+def _severity(failure: _Failure) -> Severity:
+    for severity, fits in _ROWS:
+        if fits(failure):
+            return severity
+    return "note"
+
+
+def _variant(outcome: Outcome) -> str:
+    """Return a name that files share if they differ only in the CUDA, FFmpeg or processor that they are for."""
+    pattern = _BUILT_FOR if outcome.module else rf"{_BUILT_FOR}|\d+$"
+    name = basename(outcome.path)
+    return outcome.path.removesuffix(name) + re.sub(pattern, "", name.partition(".")[0])

@@ -22,19 +22,29 @@ class Twin(NamedTuple):
     library: Loaded
 
     @property
+    def renamed(self) -> tuple[str, str] | None:
+        """The inline namespace that differs: as it is needed, and as it is offered."""
+        pairs = zip(_components(self.needed), _components(self.offered), strict=True)
+        return next(((old, new) for old, new in pairs if old != new), None)
+
+    @property
+    def is_other_string_abi(self) -> bool:
+        if self.renamed or bool(_NEW_STRING.search(self.needed)) == bool(_NEW_STRING.search(self.offered)):
+            return False
+        return any(mark in self.needed + self.offered for mark in ("Ss", "B5cxx11"))
+
+    @property
     def difference(self) -> str:
-        old, new = _components(self.needed), _components(self.offered)
-        if renamed := [(a, b) for a, b in zip(old, new, strict=True) if a != b]:
-            return f"the namespace {renamed[0][0]} is {renamed[0][1]} there"
-        built_new, offers_new = (bool(_NEW_STRING.search(name)) for name in (self.needed, self.offered))
-        if built_new != offers_new and ("Ss" in self.needed + self.offered or "B5cxx11" in self.needed + self.offered):
-            first, second = ("C++11", "old") if built_new else ("old", "C++11")
+        if self.renamed:
+            return f"the namespace {self.renamed[0]} is {self.renamed[1]} there"
+        if self.is_other_string_abi:
+            first, second = ("C++11", "old") if _NEW_STRING.search(self.needed) else ("old", "C++11")
             return f"it uses the {first} std::string ABI, and the library the {second} one"
         return "the function's signature has changed"
 
 
 def _components(name: str) -> list[str]:
-    """The leading identifiers of a mangled name: namespaces, class, function."""
+    """List the leading identifiers of a mangled name: namespaces, class, function."""
     start, found = _START.match(name), []
     at = start.end() if start else len(name)
     while length := _LENGTH.match(name, at):
@@ -75,7 +85,7 @@ def find_twin(symbols: Sequence[str], scope: Iterable[Loaded]) -> Twin | None:
 
 
 def _same_function(first: list[str], second: list[str]) -> bool:
-    """Allowing for one renamed inline namespace, which differs only in its digits."""
+    """Compare two names, allowing for one renamed inline namespace, which differs only in its digits."""
     return (
         len(first) == len(second)
         and first[-1] == second[-1]
@@ -93,24 +103,28 @@ def shorten(name: str) -> str:
 
 
 def contrast(needed: str, offered: str) -> tuple[str, str]:
-    """Two demangled signatures, cut so that the first difference is in view."""
+    """Cut two demangled signatures so that the first difference is in view."""
     pair = [_split(_tidy(name)) for name in (needed, offered)]
     first = next((n for n, (a, b) in enumerate(zip(pair[0][1], pair[1][1], strict=False)) if a != b), None)
     if first is None:
         first = max(min(len(pair[0][1]), len(pair[1][1])) - 1, 0)
-    whole = [f"{head}{'(' * bool(tail)}{', '.join(parameters)}{tail}" for head, parameters, tail in pair]
+    whole = [f"{head}({', '.join(parameters)}{tail}" if tail else head for head, parameters, tail in pair]
     if max(map(len, whole)) <= _WIDTH or pair[0][0] != pair[1][0] or not pair[0][2]:
         return shorten(whole[0]), shorten(whole[1])
     span = 1 if len(pair[0][1]) == len(pair[1][1]) else 2
     cut = []
     for head, items, tail in pair:
-        kept = ["..."] * (first > 0) + items[first : first + span] + ["..."] * (first + span < len(items))
+        kept = items[first : first + span]
+        if first > 0:
+            kept.insert(0, "...")
+        if first + span < len(items):
+            kept.append("...")
         cut.append(f"{head}({', '.join(kept)}{tail}")
     return cut[0], cut[1]
 
 
 def _split(signature: str) -> tuple[str, list[str], str]:
-    """Name, parameters, and the closing bracket with what follows it."""
+    """Split a signature into its name, its parameters, and the closing bracket with what follows it."""
     end, depth, cuts = signature.rfind(")"), 0, list[int]()
     for at in range(end - 1, -1, -1):
         depth += (signature[at] in ")>") - (signature[at] in "(<")

@@ -1,107 +1,130 @@
 """A log's report: its failures grouped by cause, and diagnosed from a scan where one is possible."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 from abiscan.data.driver import driver_symbols
-from abiscan.diagnosis.draft import Draft, finish
-from abiscan.diagnosis.logged import LoggedFailure
+from abiscan.data.messages import PRINTED_BY
+from abiscan.diagnosis.findings import Diagnosis, findings, plan
+from abiscan.diagnosis.logged import Logged, LoggedFailure
+from abiscan.diagnosis.symptoms import Symptom
+from abiscan.diagnosis.table import causes_of
 from abiscan.environment.distribution import normalise
-from abiscan.logs.causes import CAUSES
 from abiscan.logs.parse import find_failures
 from abiscan.logs.remark import remark_on
 from abiscan.logs.repair import repair
-from abiscan.model import Finding, Report
-from abiscan.wording import basename
+from abiscan.model import Evidence, Finding, Report
+from abiscan.wording import basename, listed, natural
 
-_CONSEQUENCES = ("extension-not-loaded", "missing-file")
+_CONSEQUENCES = ("extension-not-loaded", "missing-file")  # these often follow from another failure in the same log
+_NOT_HERE = "The environment here does not show this: it has changed, or the job set other variables"
 
 
 def explain_log(log: bytes, scan: Callable[[str | None], Report | None]) -> Report:
-    """`scan` is given the site-packages that the log names, if that exists here."""
+    """Diagnose a log. `scan` is given the site-packages that the log names, if that exists here."""
     groups = _by_cause(find_failures(log))
     if not groups:
         return Report(remark=remark_on(log))
-    frames = (each.frame for group in groups for each in group if each.frame and os.path.isfile(each.frame))
-    scanned = scan(next((frame[: frame.index("-packages/") + 9] for frame in frames), None)) or Report()
-    confirmed = {id(group): [each for each in scanned.findings if _explains(each, group)] for group in groups}
-    findings = [replace(each, severity="error") for matches in confirmed.values() for each in matches[:1]]
-    findings += finish(
-        [_draft(group, bool(scanned.environments)) for group in groups if not confirmed[id(group)]], None
-    )
-    return replace(scanned, findings=tuple(dict.fromkeys(findings)))
+    scanned = scan(_site_on_this_machine(groups)) or Report()
+    confirmed, unconfirmed = [], []
+    for logged in groups:
+        if finding := next((each for each in scanned.findings if _explains(each, logged)), None):
+            confirmed.append(replace(finding, severity="error"))
+        else:
+            unconfirmed.append(_diagnose(logged))
+    from_log = findings(plan(unconfirmed, variables={}))
+    if scanned.environments:
+        from_log = tuple(replace(each, cause=f"{each.cause}. {_NOT_HERE}") for each in from_log)
+    return replace(scanned, findings=tuple(dict.fromkeys([*confirmed, *from_log])))
 
 
-def _by_cause(sightings: list[LoggedFailure]) -> list[list[LoggedFailure]]:
-    symbols = repair(list(dict.fromkeys(each.symbol for each in sightings if each.code == "undefined-symbol")))
-    direct = [
-        each._replace(symbol=symbols.get(each.symbol, each.symbol))
-        for each in sightings
-        if each.code not in _CONSEQUENCES
-    ]
+def _site_on_this_machine(groups: list[Logged]) -> str | None:
+    for logged in groups:
+        for failure in logged.failures:
+            if failure.frame and os.path.isfile(failure.frame):
+                start, packages, _ = failure.frame.partition("-packages")
+                return start + packages
+    return None
+
+
+def _by_cause(failures: list[LoggedFailure]) -> list[Logged]:
+    symbols = repair(list(dict.fromkeys(each.symbol for each in failures if each.code == "undefined-symbol")))
+    direct = [each for each in failures if each.code not in _CONSEQUENCES]
+    direct = [each._replace(symbol=symbols.get(each.symbol, each.symbol)) for each in direct]
     explained = {each.package for each in direct}
-    for each in (_owned(each) for each in sightings if each.code in _CONSEQUENCES):
-        if each and not explained & {each.package, ""}:
-            direct.append(each)
-    groups: dict[tuple[object, ...], list[LoggedFailure]] = {}
-    first_of: dict[tuple[str, ...], tuple[object, ...]] = {}
-    for each in direct:
-        key: tuple[object, ...] = (
-            each.code,
-            each.package * (each.code != "numpy-abi"),
-            bool(driver_symbols(each.library)),
-        )
+    for failure in failures:
+        consequence = _blamed(failure) if failure.code in _CONSEQUENCES else None
+        # Where either side names no package, the two may well be about the same one.
+        if consequence and explained.isdisjoint({consequence.package, ""}) and (consequence.package or not explained):
+            direct.append(consequence)
+
+    groups: dict[Hashable, list[LoggedFailure]] = {}
+    group_of_detail: dict[tuple[str, str], Hashable] = {}
+    for failure in direct:
+        package = "" if failure.code == "numpy-abi" else failure.package  # one upgrade breaks them all
+        key: Hashable = failure.code, package, bool(driver_symbols(failure.library))
         # One missing symbol or library is one cause, wherever it surfaces.
-        if detail := each.symbol or each.version or each.library:
-            key = first_of.setdefault((each.code, detail), key)
-        groups.setdefault(key, []).append(each)
-    return [sorted(group, key=lambda each: not each.package) for group in groups.values()]
+        if detail := failure.symbol or failure.version or failure.library:
+            key = group_of_detail.setdefault((failure.code, detail), key)
+        groups.setdefault(key, []).append(failure)
+    return [Logged(sorted(group, key=lambda each: not each.package)) for group in groups.values()]
 
 
-def _owned(sighting: LoggedFailure) -> LoggedFailure | None:
-    """With the package that a consequence is about; None for an ordinary missing module."""
-    if sighting.code == "extension-not-loaded":
-        return sighting._replace(
-            package=sighting.name.lower().strip("_") if len(sighting.name) > 2 else sighting.package or "torchvision"
-        )
-    top, last = sighting.name.partition(".")[0], sighting.symbol or sighting.name.rpartition(".")[2]
+def _blamed(failure: LoggedFailure) -> LoggedFailure | None:
+    """Give a consequence the package that it is about. Return None for an ordinary missing module."""
+    if failure.code == "extension-not-loaded":
+        # An operator's namespace is its package's name, unless it is a private one such as `_C`.
+        if failure.name and not failure.name.startswith("_"):
+            return failure._replace(package=failure.name.lower())
+        printer = next((package for text, package in PRINTED_BY.items() if text in failure.message), "")
+        return failure._replace(package=printer or failure.package)
+    top, last = failure.name.partition(".")[0], failure.symbol or failure.name.rpartition(".")[2]
     looks_compiled = last.startswith("_") or last == top or last.endswith(("_cuda", "_ext", "_C"))
-    is_own = sighting.package == top or not sighting.package or "." not in sighting.name
-    return sighting._replace(package=top) if is_own and (looks_compiled or sighting.package == top) else None
+    if failure.package == top or (looks_compiled and (not failure.package or "." not in failure.name)):
+        return failure._replace(package=top)
+    return None
 
 
-def _explains(finding: Finding, group: Sequence[LoggedFailure]) -> bool:
+def _explains(finding: Finding, logged: Logged) -> bool:
+    """Whether a scan's finding is about the same failure."""
     known = {*(symbol.name for symbol in finding.symbols), *finding.versions}
-    known.update(map(basename, finding.libraries if finding.code == "missing-library" else ()))
-    if any(known & {each.symbol, each.version, basename(each.library)} for each in group):
+    if finding.code == "missing-library":
+        known.update(map(basename, finding.libraries))
+    if any(known & {each.symbol, each.version, basename(each.library)} for each in logged.failures):
         return True
-    same_package = any(f"/{group[0].package}{end}" in file for file in finding.files for end in "/.") and bool(
-        group[0].package
-    )
-    return (
-        same_package
-        and finding.severity != "note"
-        and not any(each.symbol and each.code == "undefined-symbol" for each in group)
-    )
+    package = logged.first.package
+    if not package or finding.severity == "note" or logged.first.code == "undefined-symbol":
+        return False
+    return any(f"/{package}/" in file or f"/{package}." in file for file in finding.files)
 
 
-def _draft(group: Sequence[LoggedFailure], was_scanned: bool) -> Draft:
-    first, diagnosis = group[0], CAUSES[group[0].code](group)
-    if was_scanned:
-        diagnosis.cause += ". The environment here does not show this: it has changed, or the job set other variables"
-    is_binary = first.code == "undefined-symbol" and ".so" not in first.file
-    files = [first.frame] if is_binary or not first.file else [each.file for each in group if each.file]
-    return Draft(
+def _diagnose(logged: Logged) -> Diagnosis:
+    causes = (kind.from_log(logged) for kind in causes_of(logged.first.code))
+    return Diagnosis.of(_symptom(logged), next(filter(None, causes)))
+
+
+def _symptom(logged: Logged) -> Symptom:
+    first = logged.first
+    files = [each.file for each in logged.failures]
+    # For a lookup through ctypes the loader names the interpreter, and the traceback says more.
+    if not first.file or (first.code == "undefined-symbol" and ".so" not in first.file):
+        files = [first.frame]
+    symptom = Symptom(
         first.code,
         "error",
         f"loading {first.package} failed" if first.package else "a native load failed",
-        diagnosis,
-        [normalise(first.package)] * bool(first.package),
-        list(dict.fromkeys(filter(None, files))),
+        distributions=[normalise(first.package)] if first.package else [],
+        files=list(dict.fromkeys(filter(None, files))),
         message=first.message,
-        symbols=list(
-            dict.fromkeys((each.symbol, each.version or None) for each in group if each.code == "undefined-symbol")
-        ),
-        versions=list(dict.fromkeys(each.version for each in group if each.code == "missing-version")),
     )
+    if first.code == "undefined-symbol":
+        symbols = dict.fromkeys((each.symbol, each.version or None) for each in logged.failures)
+        return symptom._replace(symbols=list(symbols))
+    if first.code == "missing-version":
+        soname, newest_first = basename(first.library), sorted(logged.versions, key=natural, reverse=True)
+        needs = Evidence("needs", f"{listed(newest_first)} of {soname}")
+        return symptom._replace(versions=logged.versions, libraries=[soname], evidence=[needs])
+    if first.code == "missing-library":
+        return symptom._replace(libraries=logged.sonames)
+    return symptom

@@ -21,7 +21,19 @@ def allows(requirement: Requirement, version: str) -> bool:
     return parsed is None or requirement.specifier.contains(parsed, prereleases=True)
 
 
+def lower_bound(requirement: Requirement) -> str | None:
+    """Return the oldest release that a requirement names."""
+    bounds = (each for each in requirement.specifier if each.operator in ("==", ">=", "~="))
+    return next((each.version.removesuffix(".*") for each in bounds), None)
+
+
+def is_older(version: str, than: str | None) -> bool:
+    first, second = parse_version(version), parse_version(than or "")
+    return first is not None and second is not None and first < second
+
+
 def as_argument(requirement: Requirement, name: str | None = None) -> str:
+    """Spell a requirement for an installer, perhaps under another project's name."""
     extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
     return f"{name or normalise(requirement.name)}{extras}{requirement.specifier}"
 
@@ -41,7 +53,7 @@ class Requirements:
         }  # fmt: skip
 
     def of(self, distribution: Distribution, name: str | None = None) -> list[Requirement]:
-        """Those that apply here; with `name`, only those on that project. Direct URLs are never passed on."""
+        """List those that apply here, or only those on `name`. A URL may hold a token, so none is passed on."""
         found = []
         for line in distribution.requirements:
             if name is None or normalise(line).startswith(name):
@@ -63,7 +75,7 @@ class Requirements:
         ]
 
     def objectors(self, name: str, version: str) -> list[Distribution]:
-        """Those that are content with the installed release of a project, and would not be with another."""
+        """List those that are content with the installed release of a project, and would not be with another."""
         installed = self._catalogue.by_name.get(name)
         return [
             other

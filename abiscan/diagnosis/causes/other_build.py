@@ -1,0 +1,197 @@
+"""A library that is there, but is not the build that its user was linked against."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from abiscan.data.suppliers import supplier
+from abiscan.diagnosis.cause import Cause, Words
+from abiscan.diagnosis.logged import Logged
+from abiscan.diagnosis.lookup import Copy, Lookup
+from abiscan.diagnosis.problems import Problem
+from abiscan.diagnosis.signature import Twin
+from abiscan.diagnosis.symptoms import needed_versions, newest_offered
+from abiscan.diagnosis.trials import provider_of, unmet_requirement
+from abiscan.loader.binding import show
+from abiscan.loader.objects import Loaded
+from abiscan.remedy.actions import Action, Install, InstallFromConda, Manual, Rebuild, Reinstall, SetVariable
+from abiscan.remedy.matching import Unmet, move_user
+from abiscan.remedy.package import Package
+from abiscan.wording import basename, natural
+
+_RELEASE_SUFFIX = re.compile(r"(.{4,}?)(?:_v?\d+)+")  # as in __nvJitLinkComplete_12_4 or cudaGetDeviceProperties_v2
+_ABSEIL_NAMESPACE = re.compile(r"lts_\d{8}")
+_STRING_ABI = re.compile(r"__cxx11|B5cxx11|RKSs|ESs")
+
+
+class Age(Enum):
+    """The installed library's, beside the one that its user was linked against."""
+
+    OLDER = auto()
+    NEWER = auto()
+    UNKNOWN = auto()
+
+
+@dataclass(frozen=True)
+class Lack:
+    """What a library lacks."""
+
+    version: str = ""  # otherwise it is a symbol
+    twin: Twin | None = None
+    age: Age = Age.UNKNOWN
+
+    @classmethod
+    def of(cls, problem: Problem, provider: Loaded, unmet: Unmet | None) -> "Lack":
+        age = _age(problem, provider)
+        if unmet:
+            age = Age.OLDER if unmet.is_too_old else Age.NEWER
+        return cls(needed_versions(problem)[0] if problem.fault.version else "", problem.twin, age)
+
+    def __str__(self) -> str:
+        what = self.version or "the symbol"
+        if self.twin:
+            return self.twin.difference
+        if self.age is Age.OLDER:
+            return f"this one is too old to have {what}"
+        if self.age is Age.NEWER:
+            return f"{what} is gone from this later one"
+        return f"this one lacks {what}"
+
+
+def _age(problem: Problem, provider: Loaded) -> Age:
+    """Compare the number in the missing name with those in the names that the library has."""
+    if problem.fault.version:
+        needed, newest = needed_versions(problem)[0], newest_offered(problem)
+    else:
+        needed, newest = show(problem.fault.symbols[0][0]), None
+        if numbered := _RELEASE_SUFFIX.fullmatch(needed):
+            exports = provider.library.elf.symbols.exports(numbered[1].encode("utf-8", "surrogateescape"))
+            pattern = re.compile(rf"{re.escape(numbered[1])}(?:_v?\d+)*")
+            newest = max(filter(pattern.fullmatch, (show(name) for name, _ in exports)), key=natural, default=None)
+    if newest is None or newest == needed:
+        return Age.UNKNOWN
+    return Age.OLDER if natural(newest) < natural(needed) else Age.NEWER
+
+
+@dataclass(frozen=True)
+class MixedFiles(Cause):
+    """The library and its user belong to one distribution."""
+
+    user: Package
+    soname: str
+    picked: Copy
+    lack: Lack
+
+    @classmethod
+    def from_scan(cls, problem: Problem, lookup: Lookup) -> Cause | None:
+        provider, user = provider_of(problem, lookup), problem.user(lookup)
+        if provider is None or lookup.owner(provider.path) is not user:
+            return None
+        soname = basename(provider.name or provider.path)
+        return cls(lookup.package(user), soname, lookup.picked(provider), Lack.of(problem, provider, None))
+
+    def words(self) -> Words:
+        picked = [] if self.lack.twin else [self.picked.shown_as("picked")]
+        return Words(
+            f"the files of {self.user} do not match each other",
+            f"{self.soname} belongs to the same distribution, so its files are from different builds: {self.lack}",
+            [*picked, *self.picked.history],
+        )
+
+    def actions(self) -> Sequence[Action]:
+        return [Reinstall((self.user,), fresh=True)]
+
+    def libraries(self) -> Sequence[str]:
+        return [self.soname]
+
+
+@dataclass(frozen=True)
+class OtherBuild(Cause):
+    user: Package
+    soname: str  # a log may not say
+    lack: Lack
+    picked: Copy | None = None
+    owner: Package | None = None
+    link_to: str = ""  # the file behind the soname, where that is of another generation
+    unmet: Unmet | None = None
+    in_step: Install | None = None  # the provider's release with the user's own number
+    recipe: tuple[str, str] | None = None  # the user's conda package, and what it asks of the provider's
+    logged_symbol: str | None = None  # None after a scan; in a log the symbol's name is the only clue
+
+    @classmethod
+    def from_scan(cls, problem: Problem, lookup: Lookup) -> Cause | None:
+        provider, user, asker = provider_of(problem, lookup), problem.user(lookup), problem.fault.user
+        if provider is None:
+            return None
+        name, owner = basename(provider.name or provider.path), lookup.owner(provider.path)
+        real, soname = basename(lookup.root.realpath(provider.path)), provider.library.elf.soname
+        is_false_link = soname and name not in (soname, real) and "/" not in provider.name
+        unmet = unmet_requirement(problem, provider, lookup)
+        return cls(
+            lookup.package(user),
+            name,
+            Lack.of(problem, provider, unmet),
+            picked=lookup.picked(provider),
+            owner=lookup.package(owner) if owner else None,
+            link_to=real if is_false_link else "",
+            unmet=unmet,
+            in_step=lookup.matcher.same_release(user, owner) if owner else None,
+            recipe=lookup.conda_requirement(asker.path, provider.path) if asker else None,
+        )
+
+    @classmethod
+    def from_log(cls, logged: Logged) -> Cause | None:
+        first = logged.first
+        if first.symbol:
+            soname = first.library or (first.version if ".so" in first.version else "")
+            return cls(logged.user, soname, Lack(), logged_symbol=first.symbol)
+        picked = Copy(first.library, first.library)
+        return cls(logged.user, picked.name, Lack(first.version), picked=picked, logged_symbol="")
+
+    def words(self) -> Words:
+        provider = self.owner.name if self.owner else self.soname or "release of a library"
+        age = {Age.OLDER: "a newer", Age.NEWER: "an older", Age.UNKNOWN: "another"}[self.lack.age]
+        evidence = [self.picked.shown_as("picked")] if self.picked and not self.lack.twin else []
+        evidence += self.picked.history if self.picked else ()
+        return Words(f"{self.user} was built for {age} {provider}", self._explanation(), evidence)
+
+    def _explanation(self) -> str:
+        if self.unmet:
+            return f"{self.unmet}; {self.lack}"
+        if self.link_to:
+            return f"{self.soname} is only a link to {self.link_to}, another generation of the library"
+        if self.logged_symbol is None:
+            return f"it was linked against another build of {self.soname}: {self.lack}"
+        if not self.logged_symbol:
+            return "two releases are mixed, often through LD_LIBRARY_PATH or a hand-made link"
+        if namespace := _ABSEIL_NAMESPACE.search(self.logged_symbol):
+            return f"it needs Abseil's {namespace[0]} namespace, which changes with each release of Abseil"
+        if _STRING_ABI.search(self.logged_symbol):
+            return "the library is of another release, or was built with the other std::string ABI"
+        namesake = f"lib{self.logged_symbol.partition('_')[0]}"
+        if not self.soname and supplier(namesake):
+            return f"the {namesake} that was found is of another release, or the file was not linked to {namesake}"
+        return f"the {self.soname or 'library'} that was found is another release than the one it was linked against"
+
+    def actions(self) -> Sequence[Action]:
+        user, owner = self.user, self.owner
+        if self.logged_symbol is not None:
+            holder = f"the package that holds {self.soname or 'its library'}"
+            return [Manual(f"install matching releases of {user} and {holder}"), SetVariable("LD_LIBRARY_PATH")]
+        actions: list[Action] = []
+        if self.unmet:
+            actions += self.unmet.actions
+        else:
+            if self.recipe:
+                actions.append(InstallFromConda((self.recipe[1],), user=self.recipe[0]))
+            if self.in_step:
+                actions.append(self.in_step)
+            if owner:
+                actions += move_user(user, owner)
+        if not user.is_python:
+            actions.append(Rebuild(user, owner or f"the installed {self.soname}"))
+        return actions or [Manual(f"install the release of {self.soname} that {user} was built against")]
+
+    def libraries(self) -> Sequence[str]:
+        return [self.soname] if self.soname else []

@@ -1,0 +1,116 @@
+"""A glibc or libstdc++ that is older than a file needs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from abiscan.data.suppliers import gcc_for, glibc_for
+from abiscan.diagnosis.cause import Cause, Words
+from abiscan.diagnosis.causes.wrong_copy import BySearchOrder
+from abiscan.diagnosis.logged import Logged
+from abiscan.diagnosis.lookup import Copy, Lookup
+from abiscan.diagnosis.problems import Problem
+from abiscan.diagnosis.symptoms import needed_versions
+from abiscan.model import Evidence
+from abiscan.remedy.actions import Action, InstallFromConda, Manual, Reinstall
+from abiscan.remedy.package import Package
+from abiscan.wording import basename, subject
+
+
+def _is_a_glibc_release(version: str) -> bool:
+    """GLIBC_PRIVATE is missing where parts of two glibcs are mixed, whichever is older."""
+    return version.startswith("GLIBC_") and version != "GLIBC_PRIVATE"
+
+
+@dataclass(frozen=True)
+class OldGlibc(Cause):
+    users: tuple[Package, ...]
+    needed: str | None  # None for a marker that belongs to no one release
+    installed: str = ""
+    history: tuple[Evidence, ...] = ()
+
+    @classmethod
+    def from_scan(cls, problem: Problem, lookup: Lookup) -> Cause | None:
+        if not _is_a_glibc_release(problem.fault.version):
+            return None
+        users = dict.fromkeys(
+            lookup.owner(fault.user.path) or outcome.distribution
+            for outcome in problem.outcomes
+            for fault in outcome.faults
+            if fault.user
+        )
+        return cls(
+            tuple(map(lookup.package, users)),
+            glibc_for(needed_versions(problem)),
+            installed=str(lookup.linker.libc),
+            history=lookup.history(problem.first.path),
+        )
+
+    @classmethod
+    def from_log(cls, logged: Logged) -> Cause | None:
+        return cls((logged.user,), glibc_for(logged.versions)) if _is_a_glibc_release(logged.first.version) else None
+
+    def words(self) -> Words:
+        summary = f"{subject(self.users, 'needs', 'need')} {f'glibc {self.needed}' if self.needed else 'a newer glibc'}"
+        if self.installed:
+            summary += f", and this system has {self.installed}"
+        explanation = "it was built or picked on a newer system; glibc cannot be upgraded by itself"
+        return Words(summary, explanation, self.history)
+
+    def actions(self) -> Sequence[Action]:
+        glibc = f"glibc {self.needed} or later" if self.needed else "a newer glibc"
+        return [Reinstall(self.users, fresh=True), Manual(f"use a base system with {glibc}")]
+
+
+@dataclass(frozen=True)
+class OldLibstdcxx(Cause):
+    users: tuple[Package, ...]
+    gcc: int | None
+    picked: Copy
+    is_conda: bool
+    is_system: bool = False
+    shadowing: BySearchOrder | None = None  # a copy that is new enough is on disk
+    was_scanned: bool = True
+
+    @classmethod
+    def from_scan(cls, problem: Problem, lookup: Lookup) -> Cause | None:
+        provider = problem.fault.provider
+        if provider is None or not problem.fault.name.startswith("libstdc++"):
+            return None
+        return cls(
+            tuple(map(lookup.package, problem.distributions)),
+            gcc_for(needed_versions(problem)),
+            lookup.picked(provider),
+            is_conda=bool(lookup.conda_owners(provider.path)),
+            is_system=lookup.is_system(provider.path),
+            shadowing=BySearchOrder.among([provider], problem, lookup),
+        )
+
+    @classmethod
+    def from_log(cls, logged: Logged) -> Cause | None:
+        path = logged.first.library
+        if not basename(path).startswith("libstdc++"):
+            return None
+        # The system's copy is often loaded in a conda environment too, so conda's advice always stands.
+        return cls((logged.user,), gcc_for(logged.versions), Copy(path, path), is_conda=True, was_scanned=False)
+
+    @property
+    def _newer(self) -> str:
+        return f"the libstdc++ of GCC {self.gcc} or later" if self.gcc else "a newer libstdc++"
+
+    def words(self) -> Words:
+        summary = f"{self.users[0]} needs {self._newer}"
+        if self.shadowing:
+            return self.shadowing.words()._replace(summary=summary)
+        return Words(summary, "the libstdc++ that is found first is too old", [self.picked.shown_as("picked")])
+
+    def actions(self) -> Sequence[Action]:
+        actions: list[Action] = []
+        if self.is_conda:
+            actions.append(InstallFromConda((f"libstdcxx-ng>={self.gcc}" if self.gcc else "libstdcxx-ng",)))
+        if self.shadowing:
+            actions.append(self.shadowing.preload)
+        if self.is_system:
+            actions += [Reinstall(self.users, fresh=True), Manual(f"use a base system that has {self._newer}")]
+        if not self.was_scanned:
+            actions.append(Manual(f"check LD_PRELOAD and LD_LIBRARY_PATH, and import {self.users[0]} first"))
+        return actions or [Manual(f"replace {self.picked.short} with {self._newer}")]

@@ -1,0 +1,103 @@
+"""The kinds of failure, and the causes that each can have.
+
+To add a cause, write a frozen `Cause` in a file under `causes/` and name it in a row here. The first cause of a row
+that recognises a failure explains it, so the more specific ones come first. A new code also needs its text in
+`data/codes.py`. Causes are named rather than imported, so that a scan loads only the files that it needs.
+"""
+
+from collections.abc import Iterator
+from importlib import import_module
+from typing import NamedTuple
+
+from abiscan.diagnosis.cause import Cause
+from abiscan.loader.objects import FaultKind, LoaderFault
+from abiscan.python.results import ModuleFault
+
+
+class Kind(NamedTuple):
+    code: str
+    faults: tuple[FaultKind, ...]  # those that a scan reports under this code
+    causes: tuple[str, ...]
+
+
+KINDS = (
+    Kind(
+        "undefined-symbol",
+        (LoaderFault.SYMBOL,),
+        (
+            "wrong_copy.ByVariable",
+            "symbol.OtherPython",
+            "wrong_copy.Overwritten",
+            "torch.TorchAbsent",
+            "torch.MixedTorch",
+            "torch.CpuOnlyTorch",
+            "torch.OtherTorch",
+            "symbol.HiddenVersion",
+            "wrong_copy.BySearchOrder",
+            "wrong_copy.OlderCuda",
+            "symbol.NotLinked",
+            "other_build.MixedFiles",
+            "other_build.OtherBuild",
+            "symbol.NothingDefines",
+        ),
+    ),
+    Kind(
+        "missing-version",
+        (LoaderFault.VERSION,),
+        (
+            "wrong_copy.ByVariable",
+            "wrong_copy.Overwritten",
+            "version.OldGlibc",
+            "version.OldLibstdcxx",
+            "wrong_copy.BySearchOrder",
+            "other_build.MixedFiles",
+            "other_build.OtherBuild",
+        ),
+    ),
+    Kind(
+        "missing-library",
+        (LoaderFault.MISSING_LIBRARY,),
+        (
+            "wrong_copy.ByVariable",
+            "library.Unreadable",
+            "library.Deleted",
+            "library.OtherMachine",
+            "platform.CopiedHere",
+            "cuda.NoDriver",
+            "torch.TorchAbsent",
+            "torch.MixedTorch",
+            "torch.CpuOnlyTorch",
+            "torch.TorchNotImported",
+            "torch.OtherTorch",
+            "library.RequirementAbsent",
+            "library.OtherGeneration",
+            "library.Dangling",
+            "library.OffThePath",
+            "library.PrivateLibraryGone",
+            "library.Absent",
+        ),
+    ),
+    Kind("missing-file", (ModuleFault.MISSING_FILE,), ("module.PythonWithout", "module.NeverBuilt", "module.Deleted")),
+    Kind("no-init-function", (ModuleFault.NO_INIT,), ("module.NoInit",)),
+    Kind(
+        "wrong-platform",
+        (ModuleFault.PLATFORM,),
+        ("platform.StrandedVenv", "platform.FaultyWheel", "platform.CopiedHere"),
+    ),
+    Kind("damaged-file", (LoaderFault.BAD_FILE, LoaderFault.TRUNCATED), ("wrong_copy.ByVariable", "file.Damaged")),
+    Kind("executable-stack", (LoaderFault.EXECUTABLE_STACK,), ("wrong_copy.ByVariable", "file.ExecutableStack")),
+    Kind("static-tls", (LoaderFault.STATIC_TLS,), ("wrong_copy.ByVariable", "file.StaticTls")),
+    Kind("unsupported-cpu", (LoaderFault.CPU,), ("wrong_copy.ByVariable", "file.UnsupportedCpu")),
+    Kind("numpy-abi", (ModuleFault.NUMPY,), ("numpy.NumpyTooOld", "numpy.BuiltForNumpy1")),
+    Kind("extension-not-loaded", (), ("torch.HiddenFailure",)),
+)
+
+CODE_OF = {fault: kind.code for kind in KINDS for fault in kind.faults}
+
+
+def causes_of(code: str) -> Iterator[type[Cause]]:
+    """Yield the causes to try for a code, and last the one that only repeats the message."""
+    names = [name for kind in KINDS if kind.code == code for name in kind.causes]
+    for name in [*names, "unexplained.Unexplained"]:
+        file, _, cause = name.partition(".")
+        yield getattr(import_module(f"abiscan.diagnosis.causes.{file}"), cause)

@@ -1,0 +1,69 @@
+"""Questions that several causes ask of a failed load. A claim about a better copy is confirmed by loading with it."""
+
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from abiscan.data.suppliers import COMPILER_RUNTIMES, stem
+from abiscan.diagnosis.lookup import Lookup
+from abiscan.diagnosis.problems import Problem
+from abiscan.loader.library import Library
+from abiscan.loader.linker import Linker
+from abiscan.loader.objects import Load, Loaded
+from abiscan.python.results import Outcome
+from abiscan.wording import basename
+
+if TYPE_CHECKING:
+    from abiscan.remedy.matching import Unmet
+
+_MOST_COPIES = 6
+
+
+def load_again(outcome: Outcome, linker: Linker, first: str | None = None) -> Load | None:
+    """Repeat a load under other settings, or with one library loaded first. None if there was no load to repeat."""
+    if outcome.observation.process is None or outcome.load is None:
+        return None
+    path = outcome.load.scope[0].path if outcome.load.scope else outcome.faults[0].name
+    return outcome.observation.process.replay(linker, first).attempt(path)
+
+
+def succeeds(outcome: Outcome, linker: Linker, first: str | None = None) -> bool:
+    load = load_again(outcome, linker, first)
+    return load is not None and not load.faults
+
+
+def better_copy(loaded: Loaded, problem: Problem, lookup: Lookup) -> str | None:
+    """Find a file of the same name with which the load succeeds."""
+    fault = problem.fault
+    for path in islice(lookup.copies(basename(loaded.name)), _MOST_COPIES):
+        library = lookup.linker.shelf.get(path)
+        if library is loaded.library or not isinstance(library, Library):
+            continue
+        # Another copy of a provider has to define the symbol; another copy of its user may not need it.
+        is_provider = bool(fault.symbols) and loaded is not fault.user
+        if is_provider and not lookup.linker.binder.supplied(library, fault.symbols[:1]):
+            continue
+        if succeeds(problem.first, lookup.linker, path):
+            return path
+    return None
+
+
+def provider_of(problem: Problem, lookup: Lookup) -> Loaded | None:
+    """Return the library that should have had the symbol, or else the user's only dependency of its own."""
+    if problem.provider or problem.fault.user is None:
+        return problem.provider
+    own = [
+        each
+        for each in problem.fault.user.dependencies.values()
+        if each and not (lookup.is_system(each.path) or each.place.rule == "loader")
+    ]
+    own = [each for each in own if stem(each.name) not in COMPILER_RUNTIMES]
+    return own[0] if len(own) == 1 else None
+
+
+def unmet_requirement(problem: Problem, provider: Loaded, lookup: Lookup) -> "Unmet | None":
+    """Find a requirement on the provider's distribution that is not met: the user's, or that of what fails."""
+    owner = lookup.owner(provider.path)
+    if owner is None:
+        return None
+    askers = dict.fromkeys([problem.user(lookup), problem.first.distribution])
+    return next(filter(None, (lookup.matcher.unmet(asker, owner) for asker in askers)), None)

@@ -1,0 +1,94 @@
+"""The changes that can cure a cause. They hold facts: `commands.py` words them, and they can be tried on paper."""
+
+from dataclasses import dataclass
+
+from abiscan.remedy.package import Package
+
+
+@dataclass(frozen=True)
+class Pin:
+    """The release of a project that an action settles on, so that the plan can hold other actions to it."""
+
+    name: str
+    version: str
+    acceptable: tuple[str, ...] = ()  # the releases that would cure the same cause
+
+
+@dataclass(frozen=True)
+class Install:
+    """Install requirements from the index, or from conda's channels where `replaces` or else `user` came from there."""
+
+    requirements: tuple[str, ...]
+    user: Package | None = None  # the one that needs them
+    replaces: Package | None = None  # the installed release of the first requirement
+    tied: tuple[Package, ...] = ()  # those that hold to that release, and so have to move with it
+    contested: bool = False  # one of those is content as it is
+    pin: Pin | None = None
+    off_the_path: bool = False  # they hold libraries to which `user` has no search path
+
+
+@dataclass(frozen=True)
+class InstallFromConda:
+    specs: tuple[str, ...]
+    user: str = ""  # the name of the package that needs them
+
+
+@dataclass(frozen=True)
+class Upgrade:
+    """Let the installer find other releases."""
+
+    packages: tuple[Package, ...]
+    keep: Package | None = None  # the provider that they have to suit, which stays at this release
+    suits: str = ""  # or whatever else they have to suit, such as "NumPy 2"
+
+
+@dataclass(frozen=True)
+class Reinstall:
+    """Install the same releases again."""
+
+    packages: tuple[Package, ...]
+    fresh: bool = False  # bypass the installer's cache, which may hold the bad copy
+
+
+@dataclass(frozen=True)
+class Remove:
+    packages: tuple[Package, ...]
+    then: "Action | None" = None  # what takes their place
+
+
+@dataclass(frozen=True)
+class Rebuild:
+    package: Package
+    against: Package | str  # an installed provider, or the name of anything else
+
+
+@dataclass(frozen=True)
+class AddSystemPackage:
+    """Install whatever packages of the system hold some libraries."""
+
+    sonames: tuple[str, ...]
+    reinstall: bool = False
+
+
+@dataclass(frozen=True)
+class SetVariable:
+    """Change a variable that holds a list, such as LD_LIBRARY_PATH. With nothing to add or drop, unset it."""
+
+    name: str
+    add: tuple[str, ...] = ()  # in front
+    drop: tuple[str, ...] = ()
+    value: tuple[str, ...] = ()  # all of its entries afterwards; the plan works them out
+
+
+@dataclass(frozen=True)
+class Manual:
+    """Plain words, for what no installer can do. Some come with a command."""
+
+    words: str
+    command: tuple[str, ...] = ()
+    as_root: bool = False
+
+
+Action = (
+    Install | InstallFromConda | Upgrade | Reinstall | Remove | Rebuild | AddSystemPackage | SetVariable | Manual
+)

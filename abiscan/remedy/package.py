@@ -1,0 +1,116 @@
+"""A distribution as advice sees it: its release, and where it can be had again."""
+
+import json
+import re
+from dataclasses import dataclass
+from urllib.parse import unquote, urlsplit
+
+from abiscan.data.packages import NOT_THE_INDEX_PROJECT
+from abiscan.environment.conda import CondaPackage
+from abiscan.environment.distribution import Distribution
+from abiscan.environment.installation import Installation
+
+PLAIN = re.compile(r"[A-Za-z0-9_][-\w.!+]*", re.ASCII)  # a name or version that no installer takes for more
+
+# A token can stand in any part of a URL, and no pattern tells one from a name. So a URL is repeated only where its host
+# has a known layout, and then it is rebuilt from the parts that hold none.
+_FORGE_URL = re.compile(
+    r"(?P<scheme>https|ssh)://(?:[^/@?#]*@)?(?P<host>github\.com|gitlab\.com|bitbucket\.org|codeberg\.org)"
+    r"(?P<repository>/[-\w.]+/[-\w.]+)/?",
+    re.ASCII,
+)
+_COMMIT = re.compile(r"[0-9a-f]{1,64}")
+_SUBDIRECTORY = re.compile(r"[-\w./]*", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Package:
+    """A log gives only a name, and an import name at that, so its packages are never installed by name."""
+
+    name: str
+    version: str = ""
+    from_index: bool = False  # installing it by name would bring the same project
+    source: str = ""  # otherwise the folder or commit that it was built from, as an installer's argument
+    installer: str = ""  # as its metadata names it
+    target: str = ""  # the folder that it lies in, if that is no site-packages of the interpreter
+    conda: "Package | None" = None  # the conda package that installed it
+    is_python: bool = False  # the standard library
+
+    @classmethod
+    def of_conda(cls, package: CondaPackage) -> "Package":
+        """Describe a conda package that is no Python distribution."""
+        return cls(package.name, package.version, conda=cls(package.name, package.version))
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}".strip()
+
+    @property
+    def can_be_rebuilt(self) -> bool:
+        """Whether one command can build it from its source."""
+        return self.conda is None and bool(self.from_index or self.source)
+
+
+def project_of(requirement: str) -> str:
+    """Return the name in a requirement or a conda spec, without the channel, which may be a URL with a token."""
+    return re.split(r"[^-\w.]", requirement.rpartition("::")[2], maxsplit=1)[0]
+
+
+def package_of(installation: Installation, distribution: Distribution) -> Package:
+    """Read where a distribution came from."""
+    conda = installation.catalogue.conda_package(distribution)
+    is_in_a_site = distribution.site in (*installation.path.sites, *installation.stranded)
+    return Package(
+        distribution.name,
+        distribution.version,
+        from_index=_is_from_index(installation, distribution, is_conda=conda is not None),
+        source=_source(distribution),
+        installer=distribution.installer,
+        target=distribution.site if distribution.info.endswith(".dist-info") and not is_in_a_site else "",
+        conda=Package(conda.name, conda.version) if conda else None,
+        is_python=distribution is installation.catalogue.python,
+    )
+
+
+def _is_from_index(installation: Installation, distribution: Distribution, is_conda: bool) -> bool:
+    if distribution.name in NOT_THE_INDEX_PROJECT or not PLAIN.fullmatch(f"{distribution.name}-{distribution.version}"):
+        return False
+    if is_conda:
+        return True
+    if distribution.direct_url or not distribution.info.endswith(".dist-info"):
+        return False
+    if distribution.installer in ("debian", "rpm"):
+        return False
+    if not any(platform.startswith("linux_") for _, _, platform in distribution.tags):
+        return True
+    # It was built here. Installers that would have recorded any other source also write REQUESTED.
+    return distribution.installer == "uv" or installation.root.is_file(f"{distribution.info}/REQUESTED")
+
+
+def _source(distribution: Distribution) -> str:
+    """Return the folder or commit that direct_url.json names, if it can be repeated without a credential."""
+    try:
+        record = json.loads(distribution.direct_url)
+        if "dir_info" in record:
+            return _folder(record["url"], editable=record["dir_info"].get("editable"))
+        if record["vcs_info"]["vcs"] == "git":
+            return _commit(record["url"], record["vcs_info"]["commit_id"], record.get("subdirectory", ""))
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        pass
+    return ""
+
+
+def _folder(url: str, editable: bool) -> str:
+    parts = urlsplit(url)
+    path = unquote(parts.path)
+    if parts.scheme != "file" or parts.netloc not in ("", "localhost") or not path.startswith("/"):
+        return ""
+    return f"--editable={path}" if editable else path
+
+
+def _commit(url: str, commit: str, subdirectory: str) -> str:
+    forge = _FORGE_URL.fullmatch(url)
+    if not (forge and _COMMIT.fullmatch(commit) and _SUBDIRECTORY.fullmatch(subdirectory)):
+        return ""
+    user = "git@" if forge["scheme"] == "ssh" else ""
+    fragment = f"#subdirectory={subdirectory}" if subdirectory else ""
+    return f"git+{forge['scheme']}://{user}{forge['host']}{forge['repository']}@{commit}{fragment}"

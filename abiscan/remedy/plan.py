@@ -1,0 +1,67 @@
+"""Makes the actions for one environment agree, so that the first one of every finding can be run in turn."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from abiscan.remedy.actions import Action, Install, Rebuild, SetVariable, Upgrade
+from abiscan.remedy.package import Package
+
+
+def entries_of(variables: Mapping[str, str], name: str) -> list[str]:
+    """Split a list variable as the loader does."""
+    value = variables.get(name, "").replace(" " if name == "LD_PRELOAD" else ";", ":")
+    return value.split(":") if value else []
+
+
+def reconcile(
+    choices: Iterable[tuple[Sequence[Action], bool]], variables: Mapping[str, str]
+) -> Iterator[tuple[Action, ...]]:
+    """Adjust each list of alternatives to what the earlier ones settle.
+
+    Each comes with whether it is binding: whether the user is expected to carry out its first action.
+    """
+    settled = _Settled(variables)
+    for alternatives, is_binding in choices:
+        agreeing = settled.adjust(alternatives)
+        if agreeing and is_binding:
+            settled.accept(agreeing[0])
+        yield agreeing
+
+
+class _Settled:
+    """The environment as the actions so far would leave it."""
+
+    def __init__(self, variables: Mapping[str, str]) -> None:
+        self._variables = dict(variables)
+        self._versions: dict[str, str] = {}
+        self._installs: dict[str, Install] = {}  # the action that brings about a version
+
+    def accept(self, action: Action) -> None:
+        match action:
+            case SetVariable():
+                self._variables[action.name] = ":".join(action.value)
+            case Install(pin=pin) if pin:
+                self._versions[pin.name] = pin.version
+                self._installs[pin.name] = action
+            case Upgrade(keep=Package() as provider) | Rebuild(against=Package() as provider):
+                self._versions.setdefault(provider.name, provider.version)
+
+    def adjust(self, alternatives: Sequence[Action]) -> tuple[Action, ...]:
+        kept: list[Action] = []
+        for action in alternatives:
+            if not (isinstance(action, Install) and action.pin and action.pin.name in self._versions):
+                kept.append(self._updated(action))
+                continue
+            name = action.pin.name
+            if name in self._installs and self._versions[name] in action.pin.acceptable:
+                rest = [each for each in alternatives if not isinstance(each, Install | Upgrade)]
+                return self._installs[name], *map(self._updated, rest)
+        return tuple(kept or alternatives)
+
+    def _updated(self, action: Action) -> Action:
+        if isinstance(action, SetVariable) and (action.add or action.drop):
+            remaining = [entry for entry in entries_of(self._variables, action.name) if entry not in action.drop]
+            return replace(action, value=tuple(dict.fromkeys([*action.add, *remaining])))
+        if isinstance(action, Upgrade) and action.keep and action.keep.name in self._versions:
+            return replace(action, keep=replace(action.keep, version=self._versions[action.keep.name]))
+        return action
