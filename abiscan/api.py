@@ -83,12 +83,11 @@ def diagnose(selection: "Selection", ignores: "Ignores | None" = None) -> Diagno
 
     try:
         scanned = _scan(selection)
+        found = diagnose_scan(scanned, selection.refused)
     except BrokenInterpreter as broken:
         from abiscan.diagnosis.causes.interpreter import CannotStart, cannot_start
 
         scanned, found = None, [cannot_start(broken.python, CannotStart(broken.reason))]
-    else:
-        found = diagnose_scan(scanned, selection.refused)
     kept, ignored = ignores.split(found) if ignores else (found, [])
     return Diagnosed(scanned, plan(kept, selection.system.variables), ignored)
 

@@ -46,7 +46,9 @@ def answer(scan: Scan, name: str) -> Answer:
         if found := kind(lookup, name):
             return found
     python = lookup.installation.interpreter.path
-    message = f"{name}: no module, distribution, file, library, version or symbol of that name is in {python}'s environment"
+    message = (
+        f"{name}: no module, distribution, file, library, version or symbol of that name is in {python}'s environment"
+    )
     if near := _near_names(lookup, name):
         message += f"; did you mean {' or '.join(f'`{each}`' for each in near)}?"
     raise ScanError(message)

@@ -147,10 +147,10 @@ def test_system_library_names_its_package(make):
             {
                 "INSTALLER": "uv",
                 "direct_url_json": json.dumps(
-                    {"url": "https://me:secret@example.org/p", "vcs_info": {"vcs": "git", "commit_id": "ab"}}
+                    {"url": "https://me:secret@github.com/o/p", "vcs_info": {"vcs": "git", "commit_id": "ab"}}
                 ),
             },
-            "uv pip install --python {python} --reinstall --no-deps --no-cache git+https://example.org/p@ab",
+            "uv pip install --python {python} --reinstall --no-deps --no-cache git+https://github.com/o/p@ab",
         ),
     ],
 )

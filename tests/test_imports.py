@@ -126,7 +126,7 @@ def test_swallowed_failure_of_a_wrong_provider_is_an_error(make):
     opens = init_py("try: ctypes.CDLL(os.path.join(HERE, '_ops.so'))", "except OSError: pass")
     built = make(*HEALTHY, lib("pkg/_ops.so", needs=f"{A}(alpha_gone)", runpath=LIBS), opens)
     assert built.loads
-    assert built.finding().headline.startswith("`import pkg` will not get its native code")
+    assert built.finding().headline.startswith("`import pkg` cannot load its compiled code")
 
 
 def test_optional_back_end_and_unused_plugin_are_notes(make):

@@ -13,9 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from abiscan.diagnosis import demangle
-from abiscan.remedy.shell import join
 from abiscan.elf.blob import BytesBlob
 from abiscan.python.source import Source
+from abiscan.remedy.shell import join
 from abiscan.report.escape import printable
 from abiscan.roots.archive import read_tar
 from abiscan.roots.folder import FolderRoot

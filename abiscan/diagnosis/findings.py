@@ -62,7 +62,9 @@ def _fixes(diagnoses: Sequence[Diagnosis], installation: Installation | None) ->
     return [render(each.actions, tools) for each in diagnoses]
 
 
-def _finding(diagnosis: Diagnosis, fixes: tuple[Fix, ...], readable: dict[str, str], environment: int | None) -> Finding:
+def _finding(
+    diagnosis: Diagnosis, fixes: tuple[Fix, ...], readable: dict[str, str], environment: int | None
+) -> Finding:
     symptom, words = diagnosis.symptom, diagnosis.cause.words()
     headline = f"{symptom.effect}: {words.summary}"
     if len(headline) > _LONGEST_HEADLINE:

@@ -39,6 +39,7 @@ class _Failure(NamedTuple):
     is_foreign: bool  # it fails because it is for another platform
     siblings: _Siblings
     lookup: Lookup
+    has_other_error: bool  # another row finds one in the same distribution
 
 
 def _is_standard(failure: _Failure) -> bool:
@@ -110,7 +111,10 @@ def _is_an_unused_variant(failure: _Failure) -> bool:
 
 
 def _leaves_nothing_that_loads(failure: _Failure) -> bool:
+    """Where another error explains why nothing loads, an optional back end stays optional."""
     siblings = failure.siblings
+    if failure.has_other_error:
+        return False
     return siblings.no_module_loads if failure.outcome.module else siblings.no_entry_point_loads
 
 
@@ -134,6 +138,13 @@ def _meets_a_wrong_provider(failure: _Failure) -> bool:
     # The library is where its own RPATH says, but is for another machine.
     attempts = (attempt for fault in outcome.faults for attempt in fault.attempts)
     return any(attempt.refusal.effect is Effect.SKIPPED and attempt.place.owner for attempt in attempts)
+
+
+def _lacks_its_own_libraries(failure: _Failure) -> bool:
+    outcome = failure.outcome
+    if not (outcome.module and failure.siblings.no_module_loads):
+        return False
+    return set(map(basename, outcome.distribution.shared_objects)).issuperset(outcome.missing)
 
 
 def _meets_another_generation(failure: _Failure) -> bool:
@@ -170,6 +181,7 @@ _ROWS: tuple[tuple[Severity, Callable[[_Failure], bool]], ...] = (
     ("error", _leaves_nothing_that_loads),
     ("note", _awaits_a_host),
     ("error", _meets_a_wrong_provider),
+    ("error", _lacks_its_own_libraries),
     ("error", _meets_another_generation),
     ("warning", _is_a_main_feature),
 )
@@ -178,7 +190,12 @@ _ROWS: tuple[tuple[Severity, Callable[[_Failure], bool]], ...] = (
 def severities(failing: Sequence[Outcome], foreign: Collection[Outcome], lookup: Lookup) -> dict[Outcome, Severity]:
     """Judge the failing files of one distribution, of which some are for another platform."""
     siblings = _Siblings(failing[0].distribution, lookup)
-    return {outcome: _severity(_Failure(outcome, outcome in foreign, siblings, lookup)) for outcome in failing}
+
+    def judge(has_other_error: bool) -> dict[Outcome, Severity]:
+        return {each: _severity(_Failure(each, each in foreign, siblings, lookup, has_other_error)) for each in failing}
+
+    judged = judge(has_other_error=True)
+    return judged if "error" in judged.values() else judge(has_other_error=False)
 
 
 def _severity(failure: _Failure) -> Severity:

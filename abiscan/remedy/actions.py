@@ -89,6 +89,4 @@ class Manual:
     as_root: bool = False
 
 
-Action = (
-    Install | InstallFromConda | Upgrade | Reinstall | Remove | Rebuild | AddSystemPackage | SetVariable | Manual
-)
+Action = Install | InstallFromConda | Upgrade | Reinstall | Remove | Rebuild | AddSystemPackage | SetVariable | Manual

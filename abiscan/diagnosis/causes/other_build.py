@@ -178,7 +178,8 @@ class OtherBuild(Cause):
         user, owner = self.user, self.owner
         if self.logged_symbol is not None:
             holder = f"the package that holds {self.soname or 'its library'}"
-            return [Manual(f"install matching releases of {user} and {holder}"), SetVariable("LD_LIBRARY_PATH")]
+            match, unset = Manual(f"install matching releases of {user} and {holder}"), SetVariable("LD_LIBRARY_PATH")
+            return [unset, match] if self.lack.version else [match, unset]
         actions: list[Action] = []
         if self.unmet:
             actions += self.unmet.actions

@@ -236,7 +236,9 @@ class OtherTorch(Cause):
         else:
             explanation = f"it fits torch {span}, and {torch} is installed"
         if self.cudas:
-            explanation = "it is built for CUDA {} and the installed torch for CUDA {}; ".format(*self.cudas) + explanation
+            explanation = (
+                "it is built for CUDA {} and the installed torch for CUDA {}; ".format(*self.cudas) + explanation
+            )
         if self.twin and self.twin.is_other_string_abi:
             explanation += f"; {self.twin.difference}"
         return Words(f"{self.addon} was built for another torch", explanation)
@@ -271,7 +273,9 @@ def _move_torch(addon: Distribution, torch: Distribution, fits: Sequence[Release
     if not usable or not lookup.package(torch).from_index:
         return None
     version = next((each for each in reversed(usable) if not requirements.objectors("torch", each)), usable[-1])
-    return lookup.matcher.move_provider(addon, torch, f"torch=={version}", version, Pin("torch", version, tuple(usable)))
+    return lookup.matcher.move_provider(
+        addon, torch, f"torch=={version}", version, Pin("torch", version, tuple(usable))
+    )
 
 
 @dataclass(frozen=True)
