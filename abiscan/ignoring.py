@@ -3,18 +3,35 @@
 import json
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from abiscan.config import nearest, read_text
 from abiscan.data.codes import CODES
 from abiscan.diagnosis.findings import Diagnosis
 from abiscan.environment.distribution import normalise
 from abiscan.errors import ScanError
-from abiscan.model import SEVERITIES
+from abiscan.model import SEVERITIES, Report, Severity
 from abiscan.report.json_format import SCHEMA
 from abiscan.wording import basename
 
 Fact = tuple[str, str, str]  # a code, a distribution, and one symbol, library or version
+
+
+class _Subject(NamedTuple):
+    """What rules and baselines look at, in a diagnosis or in a finished finding."""
+
+    code: str
+    severity: Severity
+    distributions: Sequence[str]
+    details: Sequence[str]  # its symbols and versions
+    libraries: Sequence[str]
+
+    def facts(self) -> list[Fact]:
+        """List what it is about, with no path in it, so that it holds wherever the environment has moved."""
+        details = self.details or list(map(basename, self.libraries)) or [""]
+        return [(self.code, name, detail) for name in self.distributions or [""] for detail in details]
 
 
 class Ignores:
@@ -26,32 +43,38 @@ class Ignores:
         """Return those that are kept, and those that are ignored."""
         kept, ignored = [], []
         for diagnosis in diagnoses:
-            if self._is_named(diagnosis) or self._is_in_baseline(diagnosis):
+            symptom = diagnosis.symptom
+            details = [*(name for name, _ in symptom.symbols), *symptom.versions]
+            subject = _Subject(symptom.code, symptom.severity, symptom.distributions, details, diagnosis.libraries)
+            if self._covers(subject):
                 ignored.append(diagnosis)
             else:
                 kept.append(diagnosis)
         return kept, ignored
 
-    def _is_named(self, diagnosis: Diagnosis) -> bool:
+    def apply(self, report: Report) -> Report:
+        """Filter a finished report, for its verdict. Its fixes still count on the findings that are taken out."""
+        kept = []
+        for each in report.findings:
+            details = [*(symbol.name for symbol in each.symbols), *each.versions]
+            if not self._covers(_Subject(each.code, each.severity, each.distributions, details, each.libraries)):
+                kept.append(each)
+        return replace(report, findings=tuple(kept))
+
+    def _covers(self, subject: _Subject) -> bool:
+        rank = SEVERITIES.index(subject.severity)
+        return self._is_named(subject) or all(self._known.get(fact, rank + 1) <= rank for fact in subject.facts())
+
+    def _is_named(self, subject: _Subject) -> bool:
         """A finding may join several distributions or missing libraries, and each of them has to be named."""
-        symptom = diagnosis.symptom
-        patterns = [name for code, name in self._rules if code in (None, symptom.code)]
-        named = [any(fnmatchcase(name, normalise(each)) for each in patterns) for name in symptom.distributions]
+        patterns = [name for code, name in self._rules if code in (None, subject.code)]
+        named = [any(fnmatchcase(name, normalise(each)) for each in patterns) for name in subject.distributions]
         if "*" in patterns or (named and all(named)):
             return True
-        libraries = [any(_is_library(name, each) for each in patterns) for name in diagnosis.libraries]
-        if symptom.code == "missing-library":
+        libraries = [any(_is_library(name, each) for each in patterns) for name in subject.libraries]
+        if subject.code == "missing-library":
             return bool(libraries) and all(libraries)
         return any(libraries)
-
-    def _is_in_baseline(self, diagnosis: Diagnosis) -> bool:
-        symptom = diagnosis.symptom
-        details = [*(name for name, _ in symptom.symbols), *symptom.versions]
-        # Of a missing library only its name counts, whichever others turn out to be behind it.
-        libraries = symptom.libraries if symptom.code == "missing-library" else diagnosis.libraries
-        rank = SEVERITIES.index(symptom.severity)
-        facts = _facts(symptom.code, symptom.distributions, details, libraries)
-        return all(fact in self._known and self._known[fact] <= rank for fact in facts)
 
 
 def _parse(rule: str) -> tuple[str | None, str]:
@@ -71,12 +94,6 @@ def _is_library(name: str, pattern: str) -> bool:
     return fnmatchcase(file := name.rpartition("/")[2], pattern) or file.startswith(f"{pattern}.")
 
 
-def _facts(code: str, distributions: Sequence[str], details: Sequence[str], libraries: Sequence[str]) -> list[Fact]:
-    """List what a finding is about, with no path in it, so that it holds wherever the environment has moved."""
-    details = details or list(map(basename, libraries)) or [""]
-    return [(code, name, detail) for name in distributions or [""] for detail in details]
-
-
 def _read_baseline(path: str) -> dict[Fact, int]:
     """Read each fact, with the rank of the worst severity that it had."""
     known: dict[Fact, int] = {}
@@ -87,7 +104,10 @@ def _read_baseline(path: str) -> dict[Fact, int]:
         for finding in document["findings"]:
             rank = SEVERITIES.index(finding["severity"])
             details = [*(symbol["name"] for symbol in finding["symbols"]), *finding.get("versions", ())]
-            for fact in _facts(finding["code"], finding["distributions"], details, finding["libraries"]):
+            subject = _Subject(
+                finding["code"], finding["severity"], finding["distributions"], details, finding["libraries"]
+            )
+            for fact in subject.facts():
                 known[fact] = min(rank, known.get(fact, rank))
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         reason = (

@@ -28,6 +28,10 @@ class Diagnosis(NamedTuple):
 
     @property
     def libraries(self) -> tuple[str, ...]:
+        if (
+            self.symptom.code == "missing-library"
+        ):  # an ignore has to name each one, so list only those that are missing
+            return tuple(self.symptom.libraries)
         return tuple(dict.fromkeys([*self.symptom.libraries, *self.cause.libraries()]))
 
 

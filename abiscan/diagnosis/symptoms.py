@@ -70,7 +70,7 @@ def symptom_of(problem: Problem, lookup: Lookup) -> Symptom:
         distributions=sorted(each.name for each in problem.distributions),
         files=list(dict.fromkeys(outcome.path for outcome in problem.outcomes)),
         modules=[outcome.module for outcome in problem.outcomes if outcome.module],
-        message=_message(problem.first),
+        message=_message(problem.first, lookup),
         symbols=symbols_of(faults),
         versions=versions_of(faults),
         libraries=libraries,
@@ -117,11 +117,14 @@ def _asker(problem: Problem) -> str:
     return f"for {basename(user.path)}" if user and user.path != problem.first.path else ""
 
 
-def _message(outcome: Outcome) -> str | None:
+def _message(outcome: Outcome, lookup: Lookup) -> str | None:
     """Return what Python prints. A module that checks nothing prints nothing."""
     fault = outcome.complaints[0]
     if not outcome.faults and not getattr(fault.details, "checks_itself", True):
         return None
+    is_in_a_package = outcome.module and outcome.package and outcome.module != outcome.package
+    if is_in_a_package and fault.kind is ModuleFault.MISSING_FILE and not lookup.runtime.finder.find(outcome.package):
+        return f"No module named {outcome.package!r}"
     return fault.message or None
 
 
@@ -138,22 +141,29 @@ def _effect(problem: Problem, lookup: Lookup) -> str:
 def _affected(outcome: Outcome, severity: Severity, lookup: Lookup) -> tuple[str, _Effect]:
     if not outcome.faults:
         return f"`import {outcome.package}`", _Effect.PARTS_FAIL if severity == "error" else _Effect.MAY_MISBEHAVE
-    if name := failing_import(outcome, lookup):
+    name = _failing_import(outcome, lookup)
+    if name == f"{outcome.package}.{outcome.package}":
+        package = lookup.runtime.finder.find(outcome.package)
+        if package is None or (
+            package.origin and _imports_itself_again(package.name, lookup.root.text(package.origin))
+        ):
+            name = outcome.package
+        elif package.origin is None:  # its __init__.py is gone too, which leaves an empty namespace package
+            return f"`import {outcome.package}`", _Effect.RUNS_WITHOUT
+    if name:
         return f"`import {name}`", _Effect.IMPORT_FAILS
     if outcome.opened:
         return f"`import {outcome.package}`", _Effect.RUNS_WITHOUT
     return basename(outcome.path), _Effect.FILE_FAILS
 
 
-def failing_import(outcome: Outcome, lookup: Lookup) -> str | None:
+def _failing_import(outcome: Outcome, lookup: Lookup) -> str | None:
     """Return the best-known import that raises because of a failing file."""
     name = outcome.breaks
     if name is None and outcome.is_stand_in and outcome.kind is ModuleFault.MISSING_FILE:
         return _source_module(outcome.path, lookup)
     if name is None and (not outcome.opened or outcome.module == outcome.package):
         name = outcome.module
-    if name == f"{outcome.package}.{outcome.package}" and _imports_itself_again(outcome.package, lookup):
-        return outcome.package
     if name and outcome.distribution is lookup.catalogue.python:
         return _PUBLIC_NAMES.get(name, name)
     return name
@@ -164,8 +174,6 @@ def _source_module(path: str, lookup: Lookup) -> str | None:
     return name if lookup.runtime.finder.find(name) else None
 
 
-def _imports_itself_again(package: str, lookup: Lookup) -> bool:
-    """Whether a package loads its namesake module under its own name, as cv2 does."""
-    spec = lookup.runtime.finder.find(package)
-    source = lookup.root.text(spec.origin) if spec and spec.origin else ""
+def _imports_itself_again(package: str, source: str) -> bool:
+    """Whether a package's source loads its namesake module under the package's own name, as cv2's does."""
     return bool(re.search(rf"""import_module\(["']{re.escape(package)}["']\)""", source))

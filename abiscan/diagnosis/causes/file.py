@@ -14,6 +14,8 @@ from abiscan.remedy.actions import Action, AddSystemPackage, Manual, Rebuild, Re
 from abiscan.remedy.package import Package
 from abiscan.wording import basename, subject
 
+_ANY_OTHER_FILE = ("invalid ELF header", "file too short")  # what glibc says of whatever is not ELF
+
 
 @dataclass(frozen=True)
 class Damaged(Cause):
@@ -81,7 +83,7 @@ class Damaged(Cause):
             return "cut short", f"a copy or download did not finish, so {self.reason}"
         if "align" in self.reason:  # glibc has worded this in three ways
             return "damaged", "its segments are misaligned, which strip does to libraries that auditwheel has patched"
-        if self.was_read:
+        if self.was_read or self.reason not in _ANY_OTHER_FILE:
             return "not loadable", f"the loader says: {self.reason}"
         guesses = "it is for another system such as macOS, is a Git LFS pointer, or was cut short"
         return "not a loadable Linux library", guesses
@@ -183,6 +185,9 @@ class UnsupportedCpu(Cause):
         return cls(logged.user, basename(logged.first.file))
 
     def words(self) -> Words:
+        if not self.name:  # a log shows only that the process was killed
+            explanation = "it was compiled for instructions, such as AVX, that this processor or its emulator lacks"
+            return Words("compiled code needs a newer processor", explanation)
         if self.levels is None:
             return Words(f"{self.name} needs a newer processor", "it is marked for a higher x86-64 level")
         needed, reached = self.levels
@@ -192,4 +197,4 @@ class UnsupportedCpu(Cause):
         return [Rebuild(self.user, "this processor")]
 
     def libraries(self) -> Sequence[str]:
-        return [self.name]
+        return [self.name] if self.name else []

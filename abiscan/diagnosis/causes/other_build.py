@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from abiscan.data.suppliers import supplier
@@ -53,10 +53,10 @@ class Lack:
         if self.twin:
             return self.twin.difference
         if self.age is Age.OLDER:
-            return f"this one is too old to have {what}"
+            return f"the installed library is too old to have {what}"
         if self.age is Age.NEWER:
-            return f"{what} is gone from this later one"
-        return f"this one lacks {what}"
+            return f"{what} is gone from the installed, later library"
+        return f"the installed library lacks {what}"
 
 
 def _age(problem: Problem, provider: Loaded) -> Age:
@@ -128,15 +128,18 @@ class OtherBuild(Cause):
         real, soname = basename(lookup.root.realpath(provider.path)), provider.library.elf.soname
         is_false_link = soname and name not in (soname, real) and "/" not in provider.name
         unmet = unmet_requirement(problem, provider, lookup)
+        in_step, lack = lookup.matcher.same_release(user, owner) if owner else None, Lack.of(problem, provider, unmet)
+        if owner and in_step and lack.age is Age.UNKNOWN:
+            lack = replace(lack, age=Age.OLDER if natural(owner.version) < natural(user.version) else Age.NEWER)
         return cls(
             lookup.package(user),
             name,
-            Lack.of(problem, provider, unmet),
+            lack,
             picked=lookup.picked(provider),
             owner=lookup.package(owner) if owner else None,
             link_to=real if is_false_link else "",
             unmet=unmet,
-            in_step=lookup.matcher.same_release(user, owner) if owner else None,
+            in_step=in_step,
             recipe=lookup.conda_requirement(asker.path, provider.path) if asker else None,
         )
 

@@ -122,7 +122,7 @@ class HiddenVersion(Cause):
         evidence = [Evidence("has", f"{self.symbol}@{self.version}", f"hidden, in {self.soname}")]
         return Words(
             f"{self.user} was never linked to {self.soname}",
-            f"so it asks for {self.symbol} without a version, and {keeper} keeps that name only for files that "
+            f"it asks for {self.symbol} without a version, and {keeper} keeps that name only for files that "
             "ask for its old version",
             evidence if self.version else [],
         )
