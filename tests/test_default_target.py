@@ -79,6 +79,12 @@ def test_an_environment_that_a_tool_keeps_elsewhere(tool, app, make):
     assert scanned(cwd=app / "src", env=env) == scanned(app, env=env) == [str(prefix)]
 
 
+def test_a_tools_environment_is_not_the_projects(app, make):
+    (make(name="app/linter").prefix / "pipx_metadata.json").touch()
+    (app / ".venv").write_text("linter\n")
+    assert command(cwd=app).returncode == 2
+
+
 def test_poetry_scans_the_release_in_use(app, make):
     (app / "poetry.lock").touch()
     stem = f"home/.cache/pypoetry/virtualenvs/app-{digest(app)}-py"

@@ -1,20 +1,15 @@
 """Which environments are meant when the user names none."""
 
-import posixpath
-import re
 import sys
 from collections.abc import Iterator, Sequence
 
-from abiscan.environment.distribution import distributions_in
 from abiscan.environment.interpreter import ancestors
 from abiscan.errors import ScanError
 from abiscan.roots.base import Root, System
 from abiscan.sources.interpreters import full_path, is_environment, on_path, prefix_of, python_in
 from abiscan.sources.projects import Project, is_general, project_around, projects_below
+from abiscan.sources.running import is_command, is_private, runs_in_users_environment
 
-_PRIVATE_MARKERS = ("pipx_metadata.json", "uv-receipt.toml", ".install_state_v1", ".install_state_v2")
-_UVX_CACHE = re.compile(r"/(archive|environments|builds)-v\d+/")
-_IN_EVERY_VENV = {"pip", "setuptools", "wheel"}
 _HOW_TO_NAME = "name one, as in `abiscan path/to/.venv`"
 
 
@@ -63,9 +58,9 @@ def _evident_pythons(system: System, named: Project | None) -> list[str]:
 
 def _running_python(root: Root) -> str | None:
     """Name the interpreter that runs `python -m abiscan` or `abiscan.scan()`, if it was chosen for its packages."""
-    if _is_command():
+    if is_command():
         return None
-    return sys.executable if "ipykernel" in sys.modules or _runs_in_users_environment(root) else None
+    return sys.executable if "ipykernel" in sys.modules or runs_in_users_environment(root) else None
 
 
 def _active_python(system: System) -> str | None:
@@ -127,46 +122,18 @@ def _outside_project(system: System, project: Project | None, search_below: bool
 def _general_pythons(system: System) -> list[str]:
     """List the Pythons that belong to no project: the one on PATH, and the one that runs abiscan."""
     root = system.root
-    if not _is_command() and not is_environment(root, sys.prefix) and sys.executable:
+    if not is_command() and not is_environment(root, sys.prefix) and sys.executable:
         return [sys.executable]
-    python3 = next((path for path in on_path(system, "python3") if not _is_private(root, prefix_of(path))), None)
+    python3 = next((path for path in on_path(system, "python3") if not is_private(root, prefix_of(path))), None)
     pythons = list(filter(None, [_first_python(system, [system.variables.get("CONDA_PREFIX")]) or python3]))
     is_listed = any(root.realpath(prefix_of(python)) == root.realpath(sys.prefix) for python in pythons)
-    if not is_listed and _runs_in_users_environment(root):
+    if not is_listed and runs_in_users_environment(root):
         pythons.append(sys.executable)
     return pythons
 
 
 def _first_python(system: System, prefixes: Sequence[str | None]) -> str | None:
     for prefix in (full_path(system, prefix) for prefix in prefixes if prefix):
-        if not _is_private(system.root, prefix) and (python := python_in(system.root, prefix)):
+        if not is_private(system.root, prefix) and (python := python_in(system.root, prefix)):
             return python
     return None
-
-
-def _is_command() -> bool:
-    """Say whether this process is the `abiscan` command, whose interpreter the user did not choose."""
-    return bool(sys.argv) and posixpath.basename(sys.argv[0]) == "abiscan"
-
-
-def _is_private(root: Root, prefix: str) -> bool:
-    """Say whether pipx, uv or pre-commit made this venv to run abiscan in."""
-    real = root.realpath(prefix)
-    if real != root.realpath(sys.prefix):
-        return False
-    return bool(_UVX_CACHE.search(real)) or any(root.is_file(f"{real}/{name}") for name in _PRIVATE_MARKERS)
-
-
-def _runs_in_users_environment(root: Root) -> bool:
-    """Say whether abiscan runs in an environment that is more than a home for abiscan and what it requires."""
-    if not sys.executable or not is_environment(root, sys.prefix) or _is_private(root, sys.prefix):
-        return False
-    sites = [entry for entry in sys.path if entry.startswith(sys.prefix) and entry.endswith("-packages")]
-    installed = {each.name: each for site in sites for each in distributions_in(root, site, root.names(site))}
-    if "abiscan" not in installed:
-        return True
-    own = ["abiscan"]
-    for name in own:
-        if name in installed:
-            own += installed[name].required_names.difference(own)
-    return bool(installed.keys() - {*own, *_IN_EVERY_VENV})

@@ -7,6 +7,7 @@ from typing import Any
 from abiscan.config import parse_toml
 from abiscan.roots.base import Root, System
 from abiscan.sources.interpreters import is_environment, prefix_of
+from abiscan.sources.running import is_for_a_tool
 
 
 def managed_prefixes(system: System, project: str) -> list[str]:
@@ -90,6 +91,8 @@ def _redirect(system: System, project: str) -> list[str]:
     if not named:
         return []
     places = [_path(system, start, named) for start in (project, _workon_home(system, project))]
+    # virtualenv leaves such a file beside each venv that it makes, a tool's too.
+    places = [place for place in places if not is_for_a_tool(system.root, place)]
     return [prefix for prefix in places if is_environment(system.root, prefix)][:1]
 
 

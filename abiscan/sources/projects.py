@@ -9,6 +9,7 @@ from abiscan.environment.stranded import SITE_NAMES
 from abiscan.roots.base import Root, System
 from abiscan.sources.interpreters import is_environment, python_in
 from abiscan.sources.managers import managed_prefixes
+from abiscan.sources.running import is_for_a_tool
 
 MAX_PROJECT_DEPTH = 4
 # A project with one of these has an environment of its own. A member of a workspace has none of them.
@@ -106,13 +107,14 @@ def _pythons(root: Root, prefixes: list[str]) -> list[str]:
 
 
 def _environments_among(root: Root, folder: str) -> list[str]:
-    """List the environments directly in a folder, but no installation of conda itself."""
+    """List the environments directly in a folder, but neither those of tools nor conda's own installation."""
     try:
         _, directories, links = root.listing(folder)
     except OSError:
         return []
     paths = [posixpath.join(folder, name) for name in sorted(directories + links)]
-    return [path for path in paths if is_environment(root, path) and not root.is_dir(f"{path}/condabin")]
+    prefixes = [path for path in paths if is_environment(root, path)]
+    return [prefix for prefix in prefixes if not (root.is_dir(f"{prefix}/condabin") or is_for_a_tool(root, prefix))]
 
 
 def _subfolders(root: Root, folder: str) -> list[str]:
