@@ -99,6 +99,7 @@ def test_file_modes_hold_for_the_user(name, image):
     ):
         saved = built.save(User=user, modes={path: ownership})
         assert unreadable(saved) == ([] if may_read else [path]), (user, ownership)
+        assert abiscan.scan(saved).exit_status() == int(not may_read)
 
 
 def test_a_projects_closed_data_folder_is_no_error(image):

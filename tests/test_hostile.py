@@ -135,8 +135,30 @@ def test_unreadable_folders_are_listed_for_an_ordinary_user(make):
     done = subprocess.run([*drop, ABISCAN, built.prefix], capture_output=True, text=True)
     (built.site / "secret").chmod(0o755)
     assert (done.returncode, done.stderr) == (1, "")
-    assert "libalpha.so.1 cannot be read" in done.stdout
-    assert "secret: Permission denied" in done.stdout
+    assert "may not read pkg/libs/libalpha.so.1 and secret" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("closed", "mode", "status"),
+    [
+        ("lib", 0, 1),
+        ("bin", 0, 2),
+        ("pyvenv.cfg", 0, 2),
+        ("SITE/pkg", 0o444, 1),
+        ("SITE/pkg/__init__.py", 0, 1),
+        ("SITE/pkg-1.0.dist-info/METADATA", 0, 0),
+    ],
+)
+def test_what_an_import_may_not_read_is_no_pass(closed, mode, status, make):
+    if os.geteuid() == 0 and not shutil.which("setpriv"):
+        pytest.skip("needs setpriv")
+    built = make(*HEALTHY, text("pkg/__init__.py", "from . import _ext\n"))
+    drop = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
+    path = built.prefix / closed.replace("SITE", str(built.site))
+    path.chmod(mode)
+    done = subprocess.run([*drop, ABISCAN, built.prefix], capture_output=True, text=True)
+    path.chmod(0o755)
+    assert (done.returncode, "Traceback" in done.stderr) == (status, False), done.stdout + done.stderr
 
 
 def test_few_open_files_are_enough(make):

@@ -17,7 +17,7 @@ from abiscan.environment.tags import Platform, why_refused
 from abiscan.roots.base import System
 from abiscan.roots.host import HostRoot
 from testdata.parts import ext, text
-from tests.support import BROKEN, command, loads
+from tests.support import BROKEN, HEALTHY, command, loads, shown, wheel_of
 from tests.test_environment import real_path
 
 STDLIB = sysconfig.get_path("stdlib")
@@ -174,3 +174,12 @@ def test_no_tag_that_packaging_accepts_here_is_refused(host):
     interpreter = Installation(Selection(System(HostRoot(), {}, "/"), host.python)).interpreter
     own = Platform("Linux", host.machine, "glibc", interpreter.release)
     assert [tag for tag in sys_tags() if why_refused([tag], interpreter, own, host.glibc)] == []
+
+
+def test_a_wheel_that_the_installer_refuses_is_an_error(make, host, tmp_path):
+    built = make(*HEALTHY)
+    wheel = wheel_of(built, "pkg", tmp_path)
+    assert shown(abiscan.scan(wheel, python=built.prefix)) == []
+    wheel = wheel.rename(tmp_path / f"pkg-1.0-cp38-abi3-manylinux_2_99_{host.machine}.whl")
+    [finding] = [each for each in abiscan.scan(wheel, python=built.prefix).findings if each.severity == "error"]
+    assert "glibc 2.99" in finding.headline
