@@ -2,9 +2,12 @@
 
 import functools
 import glob
+import io
+import re
 import struct
 import subprocess
 import sysconfig
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -13,11 +16,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from abiscan.elf.blob import BytesBlob
+from abiscan.elf.code import x86_64
+from abiscan.elf.code.values import find_countdown, initial_state
+from abiscan.elf.constants import Constants
 from abiscan.elf.file import ElfFile
 from abiscan.elf.hashing import Hashes, gnu_hash
 from abiscan.elf.layout import Layout
 from abiscan.elf.relocations import relocations
+from abiscan.elf.toolchain import compilers
 from abiscan.loader.cache import LdCache
+from abiscan.roots.scratch import DroppedRange, Scratch
 from tests.support import need
 
 FILES = {
@@ -83,3 +91,52 @@ def test_cache_agrees_with_ldconfig():
     assert {name: cache.lookup(name) for name in expected} == expected
     assert cache.lookup("libc.so.06") == expected["libc.so.6"]
     assert cache.lookup("libabsent.so.1") is None
+
+
+@given(st.binary(min_size=4, max_size=1500), st.integers(-(1 << 20), 1 << 20), st.data())
+def test_find_countdown_is_the_plain_loop(noise, first, data):
+    stride, mask, opcode = data.draw(st.sampled_from([(1, 0xFFFFFFFF, 0), (4, 0x03FFFFFF, 0x94000000)]))
+
+    def word(offset):
+        return (opcode | (first - offset // stride) & mask).to_bytes(4, "little")
+
+    code, places = bytearray(noise), range(0, len(noise) - 3, stride)
+    for offset in data.draw(st.lists(st.sampled_from(places), max_size=5)):
+        code[offset : offset + 4] = word(offset)
+    found = find_countdown(bytes(code), first, stride=stride, mask=mask, opcode=opcode)
+    assert list(found) == [offset for offset in places if code[offset : offset + 4] == word(offset)]
+
+
+def test_x86_instruction_lengths_agree_with_objdump():
+    need(paths := glob.glob("/usr/lib/x86_64-linux-gnu/libm.so.6"), "an x86-64 libm")
+    listing = subprocess.run(["objdump", "-d", "--insn-width=15", paths[0]], capture_output=True, text=True).stdout
+    lines = re.findall(r"^ *\w+:\t((?:\w\w )+) *\t(?!jmp|notrack|ret|hlt|ud2|int3)", listing, re.MULTILINE)
+    # objdump joins fwait to the instruction after it.
+    instructions = {bytes.fromhex(line) for line in lines if not line.startswith("9b ")}
+    assert len(instructions) > 10_000
+    wrong = [
+        each.hex() for each in instructions if x86_64.step(each + bytes(16), 0, 0, initial_state())[0] != len(each)
+    ]
+    assert wrong == []
+
+
+def test_a_large_library_keeps_what_is_read_and_refuses_the_rest(host):
+    data = host.elf(defines="f", uses="g", code="const char filler[9 << 20] = {1};").read_bytes()
+    with closing(Scratch()) as scratch:
+        blob = scratch.keep(io.BytesIO(data).read, "libbig.so", len(data))
+        assert scratch.size < 1 << 20
+        assert (b"g", None) in ElfFile(Layout(blob)).required
+        assert compilers(blob) == compilers(BytesBlob(data)) != []
+        assert blob.read(len(data), 10) == b""
+        for offset, size in ((4 << 20, 1), (0, 5 << 20)):
+            with pytest.raises(DroppedRange):
+                blob.read(offset, size)
+
+
+def test_constants_are_found_across_pieces(host):
+    places = [(256 << 10) * number - shift for number, shift in enumerate(range(-8, 120, 4), 1) if number < 12]
+    filled = ", ".join(f"[{at}] = 'm', 'a', 'r', 'k', 'e', 'r'" for at in places)
+    layout = Layout(BytesBlob(host.elf(code=f"const char filler[3 << 20] = {{{filled}}};").read_bytes()))
+    found = list(Constants(layout).addresses(b"marker"))
+    assert [address - found[0] for address in found] == [at - places[0] for at in places]
+    assert {layout.read(address, 6) for address in found} == {b"marker"}

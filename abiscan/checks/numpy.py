@@ -1,69 +1,103 @@
 """Holds each module against the installed NumPy."""
 
 import posixpath
+import re
 from collections.abc import Iterator
 
 from abiscan.checks.base import LoadedModule
-from abiscan.checks.numpy_build import Build, installed_numpy, read_build
-from abiscan.elf.constants import read_only_data
-from abiscan.environment.distribution import Distribution
-from abiscan.loader.library import Library
+from abiscan.checks.binary import SIZE_CHANGED, Binaries, Binary, why_unread
+from abiscan.checks.numpy_build import Build, Release, build_of, installed_numpy
+from abiscan.elf.file import ElfFile
+from abiscan.elf.layout import ElfError
 from abiscan.loader.objects import Fault
 from abiscan.python.results import Gap, ModuleFault, Suspicion
 from abiscan.python.runtime import Runtime
 
 # Every way to reach NumPy's C interface unwraps a capsule or, for Cython's types, imports a module.
 _WAYS_IN = frozenset({(b"PyCapsule_GetPointer", None), (b"PyImport_ImportModule", None)})
-_LAST_OF_NUMPY_1 = (1, 25)  # the last C API of that generation, which serves every build for it
-_LARGE_BYTES = 8 << 20
+# `import_array()` prints the real complaint, and raises this in its place. Cython may add to it.
+_FAILED_TO_IMPORT = re.compile(rb"numpy\._?core\.multiarray failed to import(?: \(auto-generated[ -~]{0,250}it\)\.)?")
 
 
 class NumpyCheck:
-    def __init__(self, runtime: Runtime) -> None:
-        self._installed = installed_numpy(runtime)
-        self._builds: dict[Library, Build | None] = {}
+    def __init__(self, runtime: Runtime, binaries: Binaries) -> None:
+        self._installed, self._binaries = installed_numpy(runtime), binaries
+        self._library_builds: dict[ElfFile, Build | None] = {}
 
     def inspect(self, module: LoadedModule) -> Iterator[Fault | Suspicion | Gap]:
         installed, top = self._installed, module.name.partition(".")[0]
         if installed is None or top == "numpy" or module.distribution.name == "python":
             return
-        # The check may be in one of the libraries that lie in its package.
-        scope = module.load.scope
-        for loaded in [scope[0], *(each for each in scope[1:] if f"/{top}/" in posixpath.normpath(each.path))]:
-            library = loaded.library
-            if library not in self._builds:
-                is_worth_reading = self._is_worth_reading(library, module.distribution, installed)
-                self._builds[library] = read_build(library.elf.layout, installed) if is_worth_reading else None
-            build = self._builds[library]
-            if build is None or (message := _complaint(build, installed)) is None:
-                continue
-            fault = Fault(ModuleFault.NUMPY, message, build.flavour, module.path, details=build)
-            if build.checks_itself and loaded is scope[0]:
-                yield fault
-                return
-            yield Suspicion(fault)
-            if build.checks_itself and module.distribution.mentions("numpy"):
-                yield Gap(module.path, "its library rejects this NumPy, and it may carry on without")
+        try:
+            found = list(self._judge_module(module, installed))
+            yield from found or self._judge_libraries(module, top, installed)
+        except (ElfError, OSError) as error:
+            yield Gap(module.path, f"which NumPy it was built for is unknown: {why_unread(error)}")
+
+    def _judge_module(self, module: LoadedModule, installed: Release) -> Iterator[Fault | Suspicion | Gap]:
+        elf = module.load.scope[0].library.elf
+        if _WAYS_IN.isdisjoint(elf.required):
             return
+        binary = self._binaries.of(elf)
+        build = build_of(binary, installed)
+        if build is None or build.suits(installed):
+            return
+        fault = _fault(module, build, installed, binary)
+        if build.flavour == "C API":
+            yield from _when_checked(binary, fault)
+        else:
+            yield fault if build.checks_itself else Suspicion(fault)
 
-    def _is_worth_reading(self, library: Library, distribution: Distribution, installed: tuple[int, int]) -> bool:
-        if _WAYS_IN.isdisjoint(library.elf.required):
-            return False
-        layout = library.elf.layout
-        if layout.blob.size < _LARGE_BYTES or sum(each.file_size for each in read_only_data(layout)) < _LARGE_BYTES:
-            return True
-        # Searching so many constants is slow. Under a late NumPy 1 only a rare build refuses, and says so in metadata.
-        late_1 = _LAST_OF_NUMPY_1 <= installed < (2, 0)
-        return distribution.mentions("numpy>=2" if late_1 else "numpy")
+    def _judge_libraries(self, module: LoadedModule, top: str, installed: Release) -> Iterator[Suspicion | Gap]:
+        """Judge the libraries that lie in the module's package, which may hold the check in its stead."""
+        for loaded in module.load.scope[1:]:
+            elf = loaded.library.elf
+            if _WAYS_IN.isdisjoint(elf.required) or f"/{top}/" not in posixpath.normpath(loaded.path):
+                continue
+            if elf not in self._library_builds:
+                self._library_builds[elf] = build_of(Binary(elf), installed)
+            build = self._library_builds[elf]
+            if build and not build.suits(installed):
+                yield Suspicion(_fault(module, build, installed, Binary(elf)))
+                if build.checks_itself and module.distribution.mentions("numpy"):
+                    yield Gap(module.path, "its library rejects this NumPy, and it may carry on without")
+                return
 
 
-def _complaint(build: Build, installed: tuple[int, int]) -> str | None:
-    """What the module would say; for one that checks nothing, what is wrong."""
+def _when_checked(binary: Binary, fault: Fault) -> Iterator[Fault | Suspicion]:
+    """Yield a fault if the import runs the C API's check, a suspicion if a later call does, and else nothing."""
+    from abiscan.elf.code.reach import Reach, reach
+
+    try:
+        program = binary.program
+        sites = [site for name in binary.constants.addresses(b"_ARRAY_API\0") for site in program.uses_of(name)]
+        when = reach(program, sites) if sites else Reach.AT_IMPORT
+    except ElfError:
+        when = Reach.AT_IMPORT  # as NumPy's manual requires of a module, and as nearly all do
+    if when is Reach.AT_IMPORT:
+        yield fault
+    elif when is Reach.LATER:
+        yield Suspicion(fault)
+
+
+def _fault(module: LoadedModule, build: Build, installed: Release, binary: Binary) -> Fault:
+    return Fault(ModuleFault.NUMPY, _message(build, installed, binary), build.flavour, module.path, details=build)
+
+
+def _message(build: Build, installed: Release, binary: Binary) -> str:
+    """Return the last thing that the import prints or, for a module that checks nothing, what is wrong."""
+    if build.shortfall:
+        name, expected, found = build.shortfall
+        return f"numpy.{name} {SIZE_CHANGED}. Expected {expected} from C header, got {found} from PyObject"
+    if not build.checks_itself:
+        return "it has NumPy 1's dtype layout compiled in"
+    text = binary.constants.near(b"failed to import")
+    if binary.imports_cython_classes:
+        from abiscan.checks.cython.strings import string_tables
+
+        text += b"".join(string_tables(binary) or ())
+    if raised := _FAILED_TO_IMPORT.findall(text):
+        return str(max(raised, key=len).decode())
     if build.generation < installed[0]:
-        return {
-            "C API": "_ARRAY_API not found",
-            "Cython": "numpy.dtype size changed, may indicate binary incompatibility",
-        }.get(build.flavour, "it has NumPy 1's dtype layout compiled in")
-    if build.oldest and build.oldest > installed:
-        return "module compiled against a newer API version than this version of numpy has"
-    return None
+        return "_ARRAY_API not found"
+    return "module compiled against a newer API version than this version of numpy has"

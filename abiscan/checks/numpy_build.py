@@ -1,38 +1,62 @@
-"""Which NumPy a binary was built for, read from the checks that NumPy's headers compile into it."""
+"""Which NumPy a binary was built for, read from the checks that NumPy's headers and Cython compile into it."""
 
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from abiscan.elf.constants import code, read_only_data
+from abiscan.checks.binary import Binary
+from abiscan.elf.file import ElfFile
 from abiscan.elf.layout import ElfError, Layout
 from abiscan.python.runtime import Runtime
 
-_API_MESSAGE = re.compile(rb"C-API version 0x%x \(NumPy (\d)\.(\d+)\)")
-_API_SLOT_CHECK = re.compile(rb"\x98\x06\0\0\x83\xf8(.)", re.DOTALL)  # call *0x698(%reg); cmp $imm8,%eax
-_LEA = re.compile(rb"(?=[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....))", re.DOTALL)
-_DTYPE_SIZES = {1: 96, 2: 32}
-_PIECE = 1 << 18
+Release = tuple[int, int]
+
+# From `_import_array` in NumPy's __multiarray_api.h. Rust's copy of the first has no %x.
+_ABI_MESSAGE = b"module compiled against ABI version 0x%x but this version of numpy is 0x%x"
+_OLD_API_MESSAGE = b"module compiled against API version"
+_API_MESSAGE = re.compile(rb"C-API version 0x%x \(NumPy (\d)\.(\d{1,3})\)")  # since NumPy 2
+_RUST_SOURCE = re.compile(rb"/numpy-0\.\d+\.\d+/src")
 
 # The first release with each version of the C API.
 API_RELEASES = {
-    0xD: (1, 16), 0xE: (1, 20), 0xF: (1, 22), 0x10: (1, 23), 0x11: (1, 25), 0x12: (2, 0), 0x13: (2, 1), 0x14: (2, 3),
-    0x15: (2, 4),
+    0xA: (1, 10), 0xB: (1, 13), 0xC: (1, 14), 0xD: (1, 16), 0xE: (1, 20), 0xF: (1, 22), 0x10: (1, 23), 0x11: (1, 25),
+    0x12: (2, 0), 0x13: (2, 1), 0x14: (2, 3), 0x15: (2, 4),
 }  # fmt: skip
+_LAST_API_OF_NUMPY_1 = API_RELEASES[0x11]
+
+# The `__basicsize__` of each class whose size has changed, from each release on, on 64-bit Linux.
+CLASS_SIZES: dict[str, dict[Release, int]] = {
+    "dtype": {(0, 0): 96, (2, 0): 88},
+    "ndarray": {(0, 0): 80, (1, 20): 88, (1, 22): 96},
+    "ufunc": {(0, 0): 192, (1, 16): 216, (1, 22): 232, (2, 1): 240},
+}
+_DTYPE_OF_NUMPY_1 = 96
+
+
+class Shortfall(NamedTuple):
+    """One of NumPy's classes is smaller than a Cython module expects."""
+
+    name: str
+    expected: int
+    found: int
 
 
 class Build(NamedTuple):
     flavour: str  # "C API", "Cython", "pybind11" or "rust-numpy"
     generation: int
-    oldest: tuple[int, int] | None = None  # the oldest NumPy that it accepts
+    oldest: Release | None = None  # the oldest NumPy that it accepts, where that could matter
+    shortfall: Shortfall | None = None  # against the installed NumPy
 
     @property
     def checks_itself(self) -> bool:
         return self.flavour in ("C API", "Cython")
 
+    def suits(self, installed: Release) -> bool:
+        return self.generation >= installed[0] and (self.oldest is None or self.oldest <= installed)
 
-def installed_numpy(runtime: Runtime) -> tuple[int, int] | None:
-    """The release of the copy that `import numpy` finds."""
+
+def installed_numpy(runtime: Runtime) -> Release | None:
+    """Return the release of the copy that `import numpy` finds."""
     spec = runtime.finder.find("numpy")
     if spec is None or not spec.origin or not spec.locations:
         return None
@@ -41,60 +65,92 @@ def installed_numpy(runtime: Runtime) -> tuple[int, int] | None:
     return (int(found[1]), int(found[2])) if found else None
 
 
-def read_build(layout: Layout, installed: tuple[int, int]) -> Build | None:
-    """None for a file that does not use NumPy's C interface."""
+def read_build(layout: Layout, installed: Release) -> Build | None:
+    """Return what `build_of` does, and None for a file that cannot be read."""
     try:
-        data = _constants_near_numpy(layout)
-        if b"module compiled against ABI version" in data and b"version of numpy is 0x%x" in data:  # Rust has no %x
-            generation = 2 if b"numpy._core._multiarray_umath" in data else 1
-            if message := _API_MESSAGE.search(data):
-                return Build("C API", generation, (int(message[1]), int(message[2])))
-            return Build("C API", generation, _oldest_by_code(layout) if installed < API_RELEASES[0x11] else None)
-        if installed >= (2, 0) and b"size changed, may indicate binary incompatibility" in data and b"numpy\0" in data:
-            sizes = (
-                n for n, size in _DTYPE_SIZES.items() if any(_constants_passed_with(layout, bytes([size]), b"dtype\0"))
-            )
-            if generation := next(sizes, 0):
-                return Build("Cython", generation)
-        if b"pybind11 numpy support requires numpy" in data:
-            return Build("pybind11", 2 if b"numpy._core" in data or b"NumpyVersion" in data else 1)
-        if b"_ARRAY_API" in data and re.search(rb"/numpy-0\.\d+\.\d+/src", data):
-            return Build("rust-numpy", 2 if b"numpy._core" in data else 1)
+        return build_of(Binary(ElfFile(layout)), installed)
     except (ElfError, OSError):
-        pass
+        return None
+
+
+def build_of(binary: Binary, installed: Release) -> Build | None:
+    """Return None for a file that does not use NumPy's C interface. Raise ElfError or OSError if it cannot be told."""
+    text = binary.constants.near(b"umpy")
+    if not text:
+        return None
+    by_api = _c_api_build(binary, text, installed) if _ABI_MESSAGE in text else None
+    if by_api and by_api.suits(installed):
+        return by_api  # NumPy's classes grow only with the version of its API
+    if b"numpy\0" in text and binary.imports_cython_classes:
+        try:
+            by_classes = _cython_build(binary, installed)
+        except ElfError:
+            if by_api is None:
+                raise
+            return by_api
+        # Cython imports classes before it runs any of the module's code, so theirs is the error that shows.
+        if by_classes and by_api and by_classes.shortfall:
+            return by_classes._replace(oldest=max(filter(None, (by_classes.oldest, by_api.oldest)), default=None))
+        if by_classes and not by_api:
+            return by_classes
+    if by_api:
+        return by_api
+    if b"pybind11 numpy support requires numpy" in text:
+        return Build("pybind11", 2 if b"numpy._core" in text or b"NumpyVersion" in text else 1)
+    if _RUST_SOURCE.search(text) and b"_ARRAY_API" in binary.constants:
+        return Build("rust-numpy", 2 if b"numpy._core" in text else 1)
     return None
 
 
-def _constants_near_numpy(layout: Layout) -> bytes:
-    """The pieces of read-only data that mention it. A GPU library has hundreds of megabytes of other constants."""
-    kept = []
-    for segment in read_only_data(layout):
-        for start in range(0, segment.file_size, _PIECE):
-            piece = layout.blob.read(segment.offset + start, min(_PIECE + 256, segment.file_size - start))
-            if b"umpy" in piece:
-                kept.append(piece)
-    return b"".join(kept)
+def _c_api_build(binary: Binary, text: bytes, installed: Release) -> Build:
+    generation = 2 if b"numpy._core._multiarray_umath" in text else 1
+    if message := _API_MESSAGE.search(text):
+        return Build("C API", generation, (int(message[1]), int(message[2])))
+    if installed >= _LAST_API_OF_NUMPY_1 or _OLD_API_MESSAGE not in text:
+        return Build("C API", generation)
+    version = next(_api_versions(binary), None)
+    if version is None:
+        raise ElfError("its code does not show which version of NumPy's API it needs")
+    return Build("C API", generation, API_RELEASES.get(version))
 
 
-def _oldest_by_code(layout: Layout) -> tuple[int, int] | None:
-    if layout.machine_name != "x86_64":
+def _api_versions(binary: Binary) -> Iterator[int]:
+    """Yield the number that is formatted into the complaint about the API's version."""
+    from abiscan.elf.code.tracker import Tracker
+    from abiscan.elf.code.values import NUMBER, address
+
+    tracker = Tracker(binary.program)
+    for message in binary.constants.addresses(_OLD_API_MESSAGE):
+        for site in binary.program.uses_of(message):
+            for calls in tracker.calls_near(site):
+                for call in calls:
+                    _, template, version, *_ = call.arguments  # of PyErr_Format
+                    if template == address(message) and version and version.kind == NUMBER:
+                        yield version.offset
+
+
+def _cython_build(binary: Binary, installed: Release) -> Build | None:
+    """Judge by the sizes that a Cython module expects of NumPy's classes."""
+    from abiscan.checks.cython.imports import ClassImport, ImportReader, Unread
+
+    present = {name: sizes[max(r for r in sizes if r <= installed)] for name, sizes in CLASS_SIZES.items()}
+    # A class that is as large as it has ever been satisfies every module.
+    unknown = {name for name, sizes in CLASS_SIZES.items() if present[name] < max(sizes.values())}
+    expected: dict[str, int] = {}
+    for found in ImportReader(binary.program).imports(lambda module: module == "numpy") if unknown else ():
+        if isinstance(found, Unread):
+            raise ElfError("its code does not show which sizes it expects of NumPy's classes")
+        if isinstance(found, ClassImport) and found.name in CLASS_SIZES:
+            expected[found.name] = found.size
+            if unknown <= expected.keys():
+                break
+    if not expected:
         return None
-    for segment in code(layout):
-        if check := _API_SLOT_CHECK.search(layout.blob.read(segment.offset, segment.file_size)):
-            return API_RELEASES.get(check[1][0] + 1)
-    versions = _constants_passed_with(layout, rb"[\x0d-\x11]", b"module compiled against API")
-    return API_RELEASES.get(max(versions, default=0))
-
-
-def _constants_passed_with(layout: Layout, low_byte: bytes, text: bytes) -> Iterator[int]:
-    """Small constants moved into %ecx or %edx within 32 bytes of a RIP-relative `lea` of some text."""
-    for segment in code(layout) if layout.machine_name == "x86_64" else ():
-        data = layout.blob.read(segment.offset, segment.file_size)
-        for move in re.finditer(rb"[\xb9\xba](%b)\0\0\0" % low_byte, data):
-            for lea in _LEA.finditer(data, max(move.start() - 32, 0), move.end() + 39):
-                address = segment.address + lea.end(1) + int.from_bytes(lea[1], "little", signed=True)
-                if (
-                    any(0 <= address - s.address < s.file_size for s in layout.loads)
-                    and layout.read(address, len(text)) == text
-                ):
-                    yield move[1][0]
+    short = [Shortfall(name, size, present[name]) for name, size in expected.items() if size > present[name]]
+    large_enough = [
+        min(release for release, size in CLASS_SIZES[each.name].items() if size >= each.expected)
+        for each in short
+        if each.name != "dtype" and each.expected <= max(CLASS_SIZES[each.name].values())
+    ]
+    generation = 1 if expected.get("dtype") == _DTYPE_OF_NUMPY_1 else 2
+    return Build("Cython", generation, max(large_enough, default=None), short[0] if short else None)

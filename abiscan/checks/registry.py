@@ -1,6 +1,7 @@
 """The list of checks, and running them on one module."""
 
 from abiscan.checks.base import Check, LoadedModule
+from abiscan.checks.binary import Binaries
 from abiscan.checks.module_init import InitCheck
 from abiscan.checks.numpy import NumpyCheck
 from abiscan.loader.objects import Fault
@@ -10,8 +11,9 @@ from abiscan.python.runtime import Runtime
 
 class Checks:
     def __init__(self, runtime: Runtime) -> None:
+        binaries = Binaries()
         # In the order in which a real import meets them.
-        self._checks: list[Check] = [InitCheck(runtime), NumpyCheck(runtime)]
+        self._checks: list[Check] = [InitCheck(runtime), NumpyCheck(runtime, binaries)]
 
     def inspect(self, module: LoadedModule) -> Inspection:
         """Run the checks up to the first that finds a fault, as the import would stop there."""

@@ -1,7 +1,7 @@
 """Random access to one file's bytes, wherever they are kept."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 
@@ -9,7 +9,7 @@ class Blob(Protocol):
     size: int
 
     def read(self, offset: int, size: int) -> bytes:
-        """Up to `size` bytes; fewer only at the end of the file."""
+        """Return `size` bytes, or fewer at the end of the file. Raise OSError if they cannot be had."""
 
 
 class BytesBlob:
@@ -33,7 +33,8 @@ class BlobFile(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._at = offset + (0, self._at, self._blob.size)[whence]
+        origin = {io.SEEK_SET: 0, io.SEEK_CUR: self._at, io.SEEK_END: self._blob.size}[whence]
+        self._at = origin + offset
         return self._at
 
     def readinto(self, buffer: Any) -> int:
@@ -42,3 +43,11 @@ class BlobFile(io.RawIOBase):
         self._at += len(data)
         self._advance(len(data))
         return len(data)
+
+
+def find_all(data: bytes, text: bytes) -> Iterator[int]:
+    """Yield the offset of every occurrence of some bytes, overlapping ones included."""
+    at = data.find(text)
+    while at >= 0:
+        yield at
+        at = data.find(text, at + 1)

@@ -1,5 +1,6 @@
 """One shared object or executable, as its program headers describe it."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 from abiscan.elf import dynamic as tag
@@ -9,8 +10,11 @@ from abiscan.elf.relocations import relocation_types
 from abiscan.elf.symbols import Symbols
 from abiscan.elf.versions import Versions
 
-_NT_GNU_PROPERTY, _X86_ISA_1_NEEDED = 5, 0xC0008002
-_LONGEST_NOTE = 4096
+# The loader reads this note of every library, so it is read by hand rather than with pyelftools.
+# https://gitlab.com/x86-psABIs/Linux-ABI, "Program Property"
+_NT_GNU_PROPERTY_TYPE_0 = 5
+_GNU_PROPERTY_X86_ISA_1_NEEDED = 0xC0008002
+_LONGEST_NOTE = _LONGEST_PATH = 4096
 
 
 class ElfFile:
@@ -51,22 +55,30 @@ class ElfFile:
         for segment in layout.segments:
             if segment.type == PT_NOTE and segment.align == align:
                 words = layout.numbers("I", layout.blob.read(segment.offset, min(segment.file_size, _LONGEST_NOTE)))
-                if len(words) < 4 or words[2] != _NT_GNU_PROPERTY:
-                    continue
-                at = 4
-                while at + 2 < min(len(words), 4 + words[1] // 4):
-                    if words[at] == _X86_ISA_1_NEEDED:
-                        return words[at + 2]
-                    at += 2 + -(-words[at + 1] // align) * align // 4
+                if (levels := _needed_levels(words, align)) is not None:
+                    return levels
         return 0
 
 
+def _needed_levels(note: Sequence[int], align: int) -> int | None:
+    """Find the ISA-needed property in a note, which is given as 32-bit words."""
+    if len(note) < 4:
+        return None
+    _, size, kind, _ = note[:4]  # n_namesz, n_descsz, n_type, "GNU"
+    properties = note[4 : 4 + size // 4] if kind == _NT_GNU_PROPERTY_TYPE_0 else ()
+    while len(properties) >= 3:
+        kind, size, data = properties[:3]  # pr_type, pr_datasz, pr_data
+        if kind == _GNU_PROPERTY_X86_ISA_1_NEEDED:
+            return data
+        padded_size = size + -size % align
+        properties = properties[2 + padded_size // 4 :]
+    return None
+
+
 def program_interpreter(layout: Layout) -> str | None:
+    """Return the path of the loader that an executable asks for."""
     segment = layout.segment(PT_INTERP)
     if segment is None:
         return None
-    return (
-        layout.blob.read(segment.offset, min(segment.file_size, 4096))
-        .split(b"\0")[0]
-        .decode("utf-8", "surrogateescape")
-    )
+    path = layout.blob.read(segment.offset, min(segment.file_size, _LONGEST_PATH)).partition(b"\0")[0]
+    return path.decode("utf-8", "surrogateescape")

@@ -1,4 +1,8 @@
-"""The two hash tables through which the loader finds a symbol by name."""
+"""The two hash tables through which the loader finds a symbol by name.
+
+DT_HASH: https://refspecs.linuxfoundation.org/elf/gabi4+/ch5.dynamic.html#hash
+DT_GNU_HASH has no specification but glibc's code: `_dl_setup_hash` and `do_lookup_x`.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
@@ -21,7 +25,10 @@ Query = TypeVar("Query", bound=tuple[bytes, object])
 
 
 def gnu_hash(name: bytes, seed: int = 5381) -> int:
-    """`h = h * 33 + byte` is a number in base 33, so int() can do the loop, four bits of each byte at a time."""
+    """Hash a name as DT_GNU_HASH does.
+
+    `h = h * 33 + byte` is a number in base 33, so int() can do the loop, four bits of each byte at a time.
+    """
     if not 0 < len(name) <= _PIECE:
         for start in range(0, len(name), _PIECE):
             seed = gnu_hash(name[start : start + _PIECE], seed)
@@ -31,6 +38,7 @@ def gnu_hash(name: bytes, seed: int = 5381) -> int:
 
 
 def sysv_hash(name: bytes) -> int:
+    """Hash a name as DT_HASH does."""
     value = 0
     for byte in name:
         value = (value << 4) + byte
@@ -47,10 +55,17 @@ class Hashes(dict[bytes, int]):
 
 
 class GnuTable:
+    """A header, a Bloom filter, the first symbol of each bucket, and each symbol's hash, odd at a bucket's end."""
+
     def __init__(self, dynamic: Dynamic, address: int) -> None:
         layout = dynamic.layout
         self._strings, self._bits = dynamic.strings, 64 if layout.wide else 32
-        buckets, self._first, words, self._shift = layout.unpack("4I", layout.read(address, 16))
+        (
+            buckets,  # nbuckets
+            self._first,  # symbias: the first symbol that is hashed
+            words,  # bitmask_nwords: the size of the filter
+            self._shift,  # shift: makes the filter's second hash from the first
+        ) = layout.unpack("IIII", layout.read(address, 16))
         filter_size = words * self._bits // 8
         data = layout.read(address, 16 + filter_size + 4 * buckets)
         self._filter = layout.numbers(layout.word, data[16 : 16 + filter_size])
@@ -70,29 +85,24 @@ class GnuTable:
             self.count = last + 1
 
     def find(self, queries: Iterable[Query], offsets: Sequence[int], hashes: Hashes) -> list[tuple[Query, int]]:
-        """Each query, with the index of every symbol of its name. This is the hottest loop of a scan."""
+        """Pair each query with the index of every symbol of its name. This is the hottest loop of a scan."""
         found: list[tuple[Query, int]] = []
         if self.count is None:
             return found
-        bloom, buckets, chain, first, starts_with = (
-            self._filter,
-            self._buckets,
-            self._chain,
-            self._first,
-            self._strings.startswith,
-        )
+        bloom, buckets, chain, first = self._filter, self._buckets, self._chain, self._first
+        starts_with = self._strings.startswith
         bits, shift, last_word, bucket_count = self._bits, self._shift & 31, len(bloom) - 1, len(buckets)
         for query in queries:
             value = hashes[query[0]]
             word = bloom[value // bits & last_word]
-            if not word >> value % bits & word >> (value >> shift) % bits & 1:
+            if not word >> value % bits & word >> (value >> shift) % bits & 1:  # the filter wants both bits set
                 continue
             index = start = buckets[value % bucket_count]
             if index < first or not index:
                 continue
             while True:
                 link = chain[index - first]
-                if link ^ value < 2 and starts_with(query[0] + b"\0", offsets[index]):
+                if link ^ value < 2 and starts_with(query[0] + b"\0", offsets[index]):  # equal but for the last bit
                     found.append((query, index))
                 if link & 1:
                     break
@@ -103,6 +113,8 @@ class GnuTable:
 
 
 class SysvTable:
+    """nbucket, nchain, the first symbol of each bucket, and for each symbol the next in its bucket."""
+
     def __init__(self, dynamic: Dynamic, address: int, all_names: Callable[[], list[bytes]]) -> None:
         layout, self._all_names = dynamic.layout, all_names
         code, size = (layout.word, 8) if layout.machine == EM_S390 and layout.wide else ("I", 4)

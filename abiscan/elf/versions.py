@@ -1,4 +1,7 @@
-"""Symbol versions: the nodes that an object needs, and those that it defines."""
+"""Symbol versions: the nodes that an object needs, and those that it defines.
+
+https://refspecs.linuxfoundation.org/LSB_5.0.0/LSB-Core-generic/LSB-Core-generic/symversion.html
+"""
 
 from typing import NamedTuple
 
@@ -8,6 +11,15 @@ from abiscan.elf.layout import ElfError
 VER_FLG_BASE, VER_FLG_WEAK = 1, 2
 MAX_VERSIONS = 0x7FFF
 _FIRST_READ = 2048
+_HIDDEN = 0x8000  # a flag in a version's index
+_LONGEST_NAME = 4096
+
+# Each record's format, with the fields that are read. An offset counts from the record that holds it.
+_VERNEED = "4xIII"  # vn_file: the library; vn_aux: offset of its first version; vn_next: offset of the next library
+_VERNAUX = "4xHHII"  # vna_flags; vna_other: the index; vna_name; vna_next: offset of the next version
+_VERDEF = "2xHH6xII"  # vd_flags; vd_ndx: the index; vd_aux: offset of its name; vd_next: offset of the next version
+_VERDAUX = "I"  # vda_name
+_LONGEST_RECORD = 20
 
 
 class VersionNeed(NamedTuple):
@@ -32,7 +44,7 @@ class Versions:
         self._address, self._asked, self._table = address, 0, b""
 
     def _record(self, fields: str, offset: int) -> tuple[int, ...]:
-        if offset + 20 > self._asked:  # no tag gives the table's size
+        if offset + _LONGEST_RECORD > self._asked:  # no tag gives the table's size
             self._asked = 2 * offset + _FIRST_READ
             self._table = self._dynamic.layout.read(self._address, self._asked)
         return self._dynamic.layout.unpack(fields, self._table, offset)
@@ -41,13 +53,13 @@ class Versions:
         self._open(address)
         text, need = self._dynamic.text, 0
         while True:
-            file, first, next_need = self._record("4xIII", need)
+            file, first, next_need = self._record(_VERNEED, need)
             library, node = text(file), need + first
             while True:
-                flags, index, name, next_node = self._record("4xHHII", node)
-                version = self.by_index[index & 0x7FFF] = self.by_index[index | 0x8000] = text(name)
-                self.needs.append(VersionNeed(library, version, bool(flags & VER_FLG_WEAK), index & 0x7FFF))
-                if len(self.needs) > MAX_VERSIONS or len(version) > 4096:
+                flags, index, name, next_node = self._record(_VERNAUX, node)
+                version = self.by_index[index & ~_HIDDEN] = self.by_index[index | _HIDDEN] = text(name)
+                self.needs.append(VersionNeed(library, version, bool(flags & VER_FLG_WEAK), index & ~_HIDDEN))
+                if len(self.needs) > MAX_VERSIONS or len(version) > _LONGEST_NAME:
                     raise ElfError("the version table is damaged")
                 if not next_node:
                     break
@@ -60,13 +72,13 @@ class Versions:
         self._open(address)
         self.defined, node = set(), 0
         for _ in range(MAX_VERSIONS):
-            flags, index, first, next_node = self._record("2xHH6xII", node)
-            version = self._dynamic.text(self._record("I", node + first)[0])
-            if len(version) > 4096:
+            flags, index, first, next_node = self._record(_VERDEF, node)
+            version = self._dynamic.text(self._record(_VERDAUX, node + first)[0])
+            if len(version) > _LONGEST_NAME:
                 break
             self.defined.add(version)
             if not flags & VER_FLG_BASE:
-                self.by_index[index & 0x7FFF] = self.by_index[index | 0x8000] = version
+                self.by_index[index & ~_HIDDEN] = self.by_index[index | _HIDDEN] = version
             if not next_node:
                 return
             node += next_node

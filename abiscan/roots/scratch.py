@@ -1,24 +1,36 @@
 """Room for what has to be decompressed: one nameless temporary file, which no kind of exit can leave behind."""
 
+import errno
 import os
 import tempfile
 from bisect import bisect_right
 from collections.abc import Callable
 
 from abiscan.elf.blob import Blob
-from abiscan.elf.file import ElfFile
+from abiscan.elf.file import ElfFile, program_interpreter
 from abiscan.elf.layout import MAGIC, ElfError, Layout
+from abiscan.elf.toolchain import compilers
 from abiscan.errors import ScanError
 
 MAX_EXPANDED_BYTES = 200 << 30
 PIECE = 1 << 20
 _ALWAYS_KEPT_BYTES = 8 << 20
+_HEAD_BYTES = 4096  # enough to tell what any file is
 _READ_AS_TEXT = (".py", ".json", ".cache", "/RECORD", "/METADATA")
 
 Read = Callable[[int], bytes]
 
 
+class DroppedRange(OSError):
+    """A read asked for a part of a large file that was not kept."""
+
+    def __init__(self) -> None:
+        super().__init__(errno.ENODATA, "only a part of this large file was unpacked")
+
+
 class Slice:
+    """A range of another blob."""
+
     __slots__ = ("_blob", "_start", "size")
 
     def __init__(self, blob: Blob, start: int, size: int) -> None:
@@ -29,25 +41,41 @@ class Slice:
 
 
 class _Sparse:
-    """A file of which only some ranges were kept. A read that starts outside them gives nothing."""
+    """A file of which only some ranges were kept, each with its offset. The first is at zero, and none adjoin."""
 
     def __init__(self, size: int, ranges: list[tuple[int, Blob]]) -> None:
         self.size, self._ranges, self._starts = size, ranges, [start for start, _ in ranges]
 
     def read(self, offset: int, size: int) -> bytes:
+        size = min(size, self.size - offset)
+        if size <= 0:
+            return b""
         start, blob = self._ranges[bisect_right(self._starts, offset) - 1]
+        if offset + size > start + blob.size:
+            raise DroppedRange
         return blob.read(offset - start, size)
 
 
 class _Recorder:
+    """Notes which ranges of a blob are read."""
+
     def __init__(self, blob: Blob) -> None:
         self._blob, self.size = blob, blob.size
-        self.ranges = [(0, 4096)]
+        self._ranges = [(0, _HEAD_BYTES)]
 
     def read(self, offset: int, size: int) -> bytes:
-        data = self._blob.read(offset, size)
-        self.ranges.append((offset, offset + len(data)))
+        if data := self._blob.read(offset, size):
+            self._ranges.append((offset, offset + len(data)))
         return data
+
+    def merged_ranges(self) -> list[tuple[int, int]]:
+        merged: list[tuple[int, int]] = []
+        for begin, end in sorted(self._ranges):
+            if merged and begin <= merged[-1][1]:
+                merged[-1] = merged[-1][0], max(merged[-1][1], end)
+            else:
+                merged.append((begin, end))
+        return merged
 
 
 class Scratch:
@@ -65,39 +93,36 @@ class Scratch:
         return os.pread(self._file.fileno(), size, offset)
 
     def copy(self, read: Read, size: int | None = None) -> Blob:
-        """So many bytes of a stream, or all that it has."""
+        """Store so many bytes of a stream, or all that it has."""
         start = self.size
         self._pour(read, size, self._append)
         return Slice(self, start, self.size - start)
 
     def keep(self, read: Read, name: str, size: int) -> Blob:
-        """As much of a file as a scan can ask for."""
+        """Store as much of a file as a scan can ask for. Reading the rest raises DroppedRange."""
         if size <= _ALWAYS_KEPT_BYTES or name.endswith(_READ_AS_TEXT):
             return self.copy(read, size)
-        start, head = self.size, self.copy(read, 4096)
+        start, head = self.size, self.copy(read, _HEAD_BYTES)
         if head.read(0, 4) != MAGIC:
             self._pour(read, size - head.size, len)
             return _Sparse(size, [(0, head)])
         self.copy(read, size - head.size)
-        return self._tables_only(Slice(self, start, size), start)
+        return self._trim(Slice(self, start, size), start)
 
-    def _tables_only(self, whole: Blob, start: int) -> Blob:
-        """Most of a large library is code. A stream cannot tell where its tables are until it has passed them."""
+    def _trim(self, whole: Blob, start: int) -> Blob:
+        """Give back the room of all that a scan never reads in the ELF file that was stored last.
+
+        Most of a large library is code, but a stream cannot tell where its tables are until it has passed them.
+        """
         recorder = _Recorder(whole)
         try:
             elf = ElfFile(Layout(recorder))
         except ElfError:
             return whole
         if any(name.startswith(b"Py") for name, _ in elf.required):
-            return whole  # its constants and code tell which NumPy it was built for
-        _ = elf.x86_levels
-        merged: list[list[int]] = []
-        for begin, end in sorted(recorder.ranges):
-            if merged and begin <= merged[-1][1]:
-                merged[-1][1] = max(merged[-1][1], end)
-            else:
-                merged.append([begin, end])
-        pieces = [(begin, whole.read(begin, end - begin)) for begin, end in merged]
+            return whole  # the checks read the constants, code and data of whatever calls CPython
+        _read_what_is_read_later(elf)
+        pieces = [(begin, whole.read(begin, end - begin)) for begin, end in recorder.merged_ranges()]
         self.size = start  # what lay there is written over
         ranges: list[tuple[int, Blob]] = []
         for begin, data in pieces:
@@ -122,6 +147,13 @@ class Scratch:
                 self.size, data = self.size + written, data[written:]
         except OSError as error:
             raise _no_room(error) from None
+
+
+def _read_what_is_read_later(elf: ElfFile) -> None:
+    """Read the parts of a plain library that ElfFile leaves for later. A new reader of such parts belongs here."""
+    _ = elf.x86_levels
+    program_interpreter(elf.layout)
+    compilers(elf.layout.blob)
 
 
 def _no_room(error: OSError) -> ScanError:

@@ -1,0 +1,193 @@
+"""The Cython check, against the real import of modules that the oldest and the newest Cython made."""
+
+import functools
+import pickle
+import random
+from pathlib import Path
+
+import pytest
+
+from abiscan.checks.binary import Binary
+from abiscan.checks.cython.check import CythonCheck
+from abiscan.checks.cython.details import Difference, Mismatch
+from abiscan.checks.cython.exports import Exports
+from abiscan.checks.cython.imports import ClassImport, FunctionImport, Growth, ImportReader, ListImport
+from abiscan.checks.cython.lists import possible_lists
+from abiscan.checks.cython.mentions import Mentions, modules
+from abiscan.checks.cython.strings import string_tables
+from abiscan.elf.blob import BytesBlob
+from abiscan.elf.code import program
+from abiscan.elf.file import ElfFile
+from abiscan.elf.layout import Layout
+from abiscan.loader.objects import Fault
+from abiscan.python.results import Gap, Suspicion
+from testdata.cython_modules import COMPILERS, RELEASES, TOOLS, compile_module, cythonize, install, write_sources
+from testdata.parts import create_venvs
+from tests.inspection import inspect, really_import
+from tests.support import need, need_tools
+from tools.fuzz_code import mutated, read_everything
+
+OLDEST, NEWEST = CYTHONS = ("cython-oldest", "cython-newest")
+QUICK = COMPILERS["gcc-unoptimised"]
+
+
+@pytest.fixture(scope="session")
+def sources(tmp_path_factory):
+    folders = functools.cache(lambda cython: write_sources(tmp_path_factory.mktemp(cython)))
+
+    @functools.cache
+    def source(cython, name):
+        need((TOOLS / cython).is_dir(), f"{TOOLS / cython}, which .ci/run installs")
+        cythonize(cython, [folders(cython)[name]])
+        return folders(cython)[name]
+
+    return source
+
+
+@pytest.fixture
+def build(host, sources):
+    def build_module(cython, name, compiler=QUICK, *flags):
+        need_tools(compiler.split()[0], *(["ld.lld"] if "lld" in compiler else []))
+        need("aarch64" not in compiler or Path("/usr/aarch64-linux-gnu/include").is_dir(), "libc6-dev-arm64-cross")
+        return compile_module(host, compiler, sources(cython, name), *flags)
+
+    return build_module
+
+
+@pytest.fixture
+def venv(host, tmp_path):
+    """Installs the two modules as two distributions, neither of which declares the other."""
+
+    def make_venv(user, core):
+        create_venvs(host, [prefix := tmp_path / "env"])
+        site = next(prefix.glob("lib/python*/site-packages"))
+        install(site, "client", {f"client/user{host.suffix}": user})
+        install(site, "vendor", {f"vendor/core{host.suffix}": core} if core else {"vendor/other.py": None})
+        return prefix, site
+
+    return make_venv
+
+
+def binary(path):
+    return Binary(ElfFile(Layout(BytesBlob(path.read_bytes()))))
+
+
+@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize(
+    ("importer", "exporter"), [(OLDEST, OLDEST), (NEWEST, NEWEST), (OLDEST, NEWEST), (NEWEST, OLDEST)]
+)
+def test_agrees_with_the_real_import(importer, exporter, release, build, venv):
+    prefix, _ = venv(build(importer, "user", COMPILERS["gcc"]), build(exporter, release))
+    works, printed = really_import(prefix, "client.user")
+    found = inspect(CythonCheck, prefix, "client.user")
+    assert works == (release in ("same", "class-grew"))
+    if release == "same":
+        assert (found, printed) == ([], "")
+        return
+    [found] = found
+    assert pickle.loads(pickle.dumps(found)) == found
+    # The bounds of a list in a string table are inferred, so what rests on them is only suspected.
+    is_inferred = not release.startswith("class") and (
+        importer == NEWEST or (exporter, release) == (NEWEST, "signature-of-another")
+    )
+    assert isinstance(found, Suspicion if works or is_inferred else Fault)
+    fault = found.fault if isinstance(found, Suspicion) else found
+    if release == "variable" or not fault.details.name:
+        assert f"has wrong signature (expected {fault.details.expected}, got" in printed
+    elif fault.details.difference is Difference.SIGNATURE and fault.details.found is None:
+        assert fault.message.removesuffix(")") in printed
+    else:
+        assert printed.partition(". Did you mean")[0].endswith(f": {fault.message}")
+
+
+@pytest.mark.parametrize(
+    ("release", "facts"),
+    [
+        ("class-shrank", (Difference.CLASS_SHRANK, "Shape", 32, 24)),
+        ("signature-of-another", (Difference.SIGNATURE, "area", "double (double)", "long (long)")),
+    ],
+)
+def test_details_name_both_sides(release, facts, build, venv, host):
+    prefix, site = venv(build(OLDEST, "user", COMPILERS["gcc"]), build(OLDEST, release))
+    [fault] = inspect(CythonCheck, prefix, "client.user")
+    assert fault.details == Mismatch(facts[0], "vendor.core", f"{site}/vendor/core{host.suffix}", *facts[1:])
+
+
+@pytest.mark.parametrize("cython", CYTHONS)
+def test_an_absent_module(cython, build, venv):
+    prefix, site = venv(build(cython, "user", COMPILERS["gcc"]), None)
+    [fault] = inspect(CythonCheck, prefix, "client.user")
+    assert really_import(prefix, "client.user") == (False, f"ModuleNotFoundError: {fault.message}")
+
+    (site / "vendor/__init__.py").write_text("import sys, bundle\nsys.modules['vendor.core'] = bundle.core\n")
+    assert {type(each) for each in inspect(CythonCheck, prefix, "client.user")} == {Gap}
+
+
+def test_a_leftover_of_another_release_is_read(build, venv, host):
+    prefix, site = venv(build(OLDEST, "user", COMPILERS["gcc"]), build(OLDEST, "class-shrank"))
+    (site / "client-1.0.dist-info/RECORD").write_text("")
+    [fault] = inspect(CythonCheck, prefix, "client.user")
+    assert fault.details.difference is Difference.CLASS_SHRANK
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+@pytest.mark.parametrize("cython", CYTHONS)
+def test_reads_what_each_compiler_makes(cython, compiler, build):
+    user = binary(build(cython, "user", COMPILERS[compiler]))
+    reader = ImportReader(user.program)
+    found = set(reader.imports(lambda module: module == "vendor.core"))
+    for listed in [each for each in found if isinstance(each, ListImport)]:
+        found.remove(listed)
+        for entries in possible_lists(string_tables(user)[0], listed.names_offset):
+            # The last name runs into other text.
+            found |= {FunctionImport("vendor.core", each.name[:4], each.signature) for each in entries}
+    classes = {ClassImport("vendor.core", "Shape", 32), ClassImport("vendor.core", "Spare", 24)}
+    functions = {"area": "double (double)", "count": "long (long)", "zeta": "int (int, int)"}
+    assert {each for each in found if not isinstance(each, FunctionImport)} == classes
+    assert {reader.growth(each) for each in classes} == {Growth.WARN}
+    assert {(each.name[:4], each.signature) for each in found - classes} >= {
+        (name[:4], signature) for name, signature in [*functions.items(), ("limit", "unsigned long")]
+    }
+
+    core = Exports(binary(build(cython, "same", COMPILERS[compiler])))
+    assert (core.size("vendor.core.Shape"), core.size("vendor.core.Spare")) == ((32, 0), (24, 0))
+    for name, signature in functions.items():
+        assert (core.signature(name) or core.listed_signatures(name)[0].signature).endswith(signature)
+
+
+@pytest.mark.parametrize(
+    "flag", ["-DCYTHON_COMPRESS_STRINGS=0", "-DCYTHON_COMPRESS_STRINGS=1", "-DPy_LIMITED_API=0x030a0000"]
+)
+@pytest.mark.parametrize("release", ["same", "class-shrank", "function-absent"])
+def test_other_ways_to_build(release, flag, build, venv):
+    prefix, _ = venv(build(NEWEST, "user", QUICK, flag), build(NEWEST, release, QUICK, flag))
+    works, printed = really_import(prefix, "client.user")
+    found = [getattr(each, "fault", each) for each in inspect(CythonCheck, prefix, "client.user")]
+    assert [getattr(each, "message", each) for each in found] == ([] if works else [printed.partition(": ")[2]])
+    assert works == (release == "same")
+
+
+def test_too_much_work_is_a_gap(build, venv, monkeypatch):
+    prefix, _ = venv(build(OLDEST, "user", COMPILERS["gcc"]), build(OLDEST, "class-shrank"))
+    monkeypatch.setattr(program, "MAX_WORK", 50)
+    [gap] = inspect(CythonCheck, prefix, "client.user")
+    assert isinstance(gap, Gap)
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang-aarch64"])
+def test_damaged_files_raise_only_elf_errors(compiler, build):
+    chance = random.Random(0)
+    for cython in CYTHONS:
+        for name in ("user", "same"):
+            data = build(cython, name, COMPILERS[compiler]).read_bytes()
+            assert read_everything(data)
+            for _ in range(25):
+                read_everything(mutated(data, chance))
+
+
+def test_a_name_may_be_the_tail_of_another_string():
+    constants = b"gevent._greenlet\0\0see yaml for more\0no _yaml.cyaml\0"
+    assert Mentions(["greenlet", "yaml", "_yaml", "event", "more_"]).packages(constants) == {
+        "greenlet", "yaml", "_yaml", "event",
+    }  # fmt: skip
+    assert list(modules(constants, "yaml")) == ["yaml.cyaml", "yaml"]

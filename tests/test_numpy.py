@@ -1,0 +1,129 @@
+"""The NumPy check, against the real import under both generations of NumPy."""
+
+import pytest
+
+from abiscan.checks.numpy import NumpyCheck
+from abiscan.checks.numpy_build import Build, read_build
+from abiscan.elf.blob import BytesBlob
+from abiscan.elf.layout import Layout
+from abiscan.loader.objects import Fault
+from abiscan.python.results import Suspicion
+from testdata.cython_modules import TOOLS, compile_module, cythonize, install
+from testdata.parts import create_venvs
+from tests.inspection import inspect, really_import
+from tests.support import need, need_tools
+
+MODULE = """
+#include <Python.h>
+#include <numpy/arrayobject.h>
+PADDING
+SCOPE void *prepare(void) { import_array(); return Py_None; }
+static PyObject *method(PyObject *self, PyObject *_) { return IN_METHOD ? PyLong_FromLong(0) : NULL; }
+static int execute(PyObject *module) { return IN_SLOT ? 0 : -1; }
+static PyMethodDef methods[] = {{"method", method, METH_NOARGS}, {NULL}};
+static PyModuleDef_Slot slots[] = {{Py_mod_exec, execute}, {0}};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "user", NULL, 0, methods, slots};
+PyMODINIT_FUNC PyInit_user(void) { return IN_INIT ? PyModuleDef_Init(&definition) : NULL; }
+"""
+CYTHON_MODULE = """
+cdef extern from *:
+    "typedef struct {{ char bytes[{size}]; }} Expected;"
+    ctypedef class numpy.{name} [object Expected, check_size ignore]:
+        pass
+"""
+
+
+def numpy(generation):
+    need((folder := TOOLS / f"numpy-{generation}").is_dir(), f"{folder}, which .ci/run installs")
+    return folder
+
+
+@pytest.fixture
+def venv(host, tmp_path):
+    def make_venv(module, generation):
+        create_venvs(host, [prefix := tmp_path / "env"])
+        site = next(prefix.glob("lib/python*/site-packages"))
+        install(site, "client", {f"client/user{host.suffix}": module})
+        (site / "numpy.pth").write_text(str(numpy(generation)))
+        return prefix
+
+    return make_venv
+
+
+@pytest.fixture
+def c_module(host, tmp_path):
+    def build(generation, caller, compiler="gcc -O2", *flags, scope="static", padding=""):
+        need_tools(compiler.split()[0])
+        source = tmp_path / "user.c"
+        source.write_text(MODULE.replace("SCOPE", scope).replace("PADDING", padding))
+        calls = [f"-DIN_{each}={'prepare()' if each == caller else 1}" for each in ("METHOD", "SLOT", "INIT")]
+        headers = next(numpy(generation).glob("numpy/*core/include"))
+        return compile_module(host, compiler, source, f"-I{headers}", *calls, *flags)
+
+    return build
+
+
+@pytest.mark.parametrize(("compiler", "scope"), [("gcc -O0", "static"), ("gcc -O2", "static"), ("clang -O2", "")])
+@pytest.mark.parametrize("caller", ["INIT", "SLOT", "METHOD", None])
+def test_only_a_check_that_the_import_runs_is_a_fault(caller, compiler, scope, c_module, venv):
+    prefix = venv(c_module(1, caller, compiler, scope=scope), 2)
+    works, printed = really_import(prefix, "client.user")
+    found = inspect(NumpyCheck, prefix, "client.user")
+    assert works == (caller in ("METHOD", None))
+    if works:
+        is_callable = caller == "METHOD" or scope != "static"
+        assert [type(each) for each in found] == ([Suspicion] if is_callable else [])
+    else:
+        assert [f"ImportError: {fault.message}" for fault in found] == [printed]
+
+
+@pytest.mark.parametrize(
+    ("built", "installed", "flags", "oldest"),
+    [
+        (1, 1, [], None),
+        (2, 1, [], None),
+        (2, 2, [], None),
+        (2, 1, ["-DNPY_TARGET_VERSION=NPY_2_1_API_VERSION"], (2, 1)),
+    ],
+)
+def test_the_version_of_the_api(built, installed, flags, oldest, c_module, venv):
+    prefix = venv(c_module(built, "INIT", "gcc -O2", *flags), installed)
+    works, printed = really_import(prefix, "client.user")
+    found = [
+        (f"ImportError: {each.message}", each.details.oldest) for each in inspect(NumpyCheck, prefix, "client.user")
+    ]
+    assert works == (oldest is None)
+    assert found == ([] if works else [(printed, oldest)])
+
+
+@pytest.mark.parametrize("compiler", ["gcc -O0", "gcc -O2"])
+def test_numpy_1_keeps_the_version_of_the_api_in_its_code(compiler, c_module):
+    layout = Layout(BytesBlob(c_module(1, "INIT", compiler, "-DNPY_TARGET_VERSION=NPY_1_22_API_VERSION").read_bytes()))
+    assert read_build(layout, (1, 19)) == Build("C API", 1, oldest=(1, 22))
+
+
+def test_a_module_with_many_constants_is_judged(c_module, venv):
+    prefix = venv(c_module(1, "INIT", padding="const char filler[9 << 20] = {1};"), 2)
+    assert [type(each) for each in inspect(NumpyCheck, prefix, "client.user")] == [Fault]
+
+
+@pytest.mark.parametrize("cython", ["cython-oldest", "cython-newest"])
+@pytest.mark.parametrize(
+    ("name", "size", "refusing", "oldest"),
+    [("dtype", 96, 2, None), ("ufunc", 240, 1, (2, 1)), ("ndarray", 96, 0, None)],
+)
+def test_the_sizes_of_cython_classes(name, size, refusing, oldest, cython, host, venv, tmp_path):
+    need((TOOLS / cython).is_dir(), f"{TOOLS / cython}, which .ci/run installs")
+    (source := tmp_path / "user.pyx").write_text(CYTHON_MODULE.format(name=name, size=size))
+    cythonize(cython, [source])
+    prefix = venv(module := compile_module(host, "gcc -O2", source), 1)
+    for generation in (1, 2):
+        next(prefix.glob("lib/python*/site-packages/numpy.pth")).write_text(str(numpy(generation)))
+        works, printed = really_import(prefix, "client.user")
+        found = inspect(NumpyCheck, prefix, "client.user")
+        assert works == (generation != refusing)
+        assert [(f"ValueError: {each.message}", each.details.oldest) for each in found] == (
+            [] if works else [(printed, oldest)]
+        )
+    if name == "ndarray":
+        assert read_build(Layout(BytesBlob(module.read_bytes())), (1, 21)).oldest == (1, 22)
