@@ -121,6 +121,8 @@ class Scratch:
             return whole
         if any(name.startswith(b"Py") for name, _ in elf.required):
             return whole  # the checks read the constants, code and data of whatever calls CPython
+        if b"Py_Initialize\0" in elf.dynamic.strings:
+            return whole  # CPython itself, whose constants tell its prefix
         _read_what_is_read_later(elf)
         pieces = [(begin, whole.read(begin, end - begin)) for begin, end in recorder.merged_ranges()]
         self.size = start  # what lay there is written over
