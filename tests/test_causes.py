@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 import subprocess
 import sys
 
@@ -235,6 +236,12 @@ def test_what_cannot_be_read_is_one_error(make, monkeypatch):
     assert finding.fixes[0].command == f"chmod -R a+rX {closed[0].path} {closed[1].path}"
 
 
+def test_a_closed_folder_above_the_environment_is_not_opened_recursively(make, monkeypatch):
+    built = make(*HEALTHY)
+    monkeypatch.setattr(Installation, "unreadable", [Skipped(str(built.prefix.parent), "Permission denied")])
+    assert built.finding().fixes[0].command == f"chmod a+x {built.prefix.parent}"
+
+
 def test_gaps_are_one_note_for_each_distribution(make):
     built = make(*HEALTHY, text("other/a.py", ""))
     paths = [str(built.site / name) for name in ("pkg/a.py", "pkg/b.py", "other/a.py")]
@@ -303,3 +310,13 @@ def test_why_shows_a_version_and_suggests_near_names(make):
     for typed, meant in (("pkg._exd", "pkg._ext"), ("libalpha", A), ("late", None)):
         done = command("why", typed, built.prefix)
         assert f"did you mean `{meant}`" in done.stderr if meant else done.stdout.startswith("pkg.late fails")
+
+
+def test_hashlib_is_not_said_to_fail_with_its_optional_module(make):
+    built = make(lib("$PREFIX/opt/libcrypto.so.3"), *HEALTHY, env(LD_LIBRARY_PATH="$PREFIX/opt"))
+    if built.imports("import _hashlib") or not built.imports("import hashlib"):
+        pytest.skip("this Python does not load OpenSSL 3 on demand")
+    headlines = [each.headline for each in built.scan().findings if each.severity == "error"]
+    named = [name for headline in headlines for name in re.findall(r"`(import \w+)`", headline)]
+    assert "import ssl" in named
+    assert not any(map(built.imports, named))

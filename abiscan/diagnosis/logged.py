@@ -36,7 +36,9 @@ class Logged(NamedTuple):
         """What failed to load, by the best name that the log has for it."""
         from abiscan.remedy.package import Package
 
-        return Package(self.first.package or basename(self.first.file) or "the module")
+        file = basename(self.first.file)
+        name = file if file.startswith("lib") else file.partition(".")[0]
+        return Package(self.first.package or name or "the package")
 
     @property
     def python(self) -> tuple[int, int] | None:

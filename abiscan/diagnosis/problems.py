@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from abiscan.data.packages import MAIN_FEATURES
+from abiscan.data.packages import MAIN_FEATURES, STANDARD_IMPORTS
 from abiscan.diagnosis.lookup import Lookup
 from abiscan.diagnosis.severity import severities
 from abiscan.diagnosis.table import CODE_OF
@@ -130,7 +130,8 @@ def platform_differences(outcome: Outcome, lookup: Lookup) -> list[tuple[str, st
 def _rank(outcome: Outcome) -> tuple[int, ...]:
     """Put first the file that a user is most likely to meet, and then the one that loads least."""
     is_main_package = outcome.package.lower() == outcome.distribution.name.replace("-", "_")
-    merits = outcome.breaks, is_main_package, outcome.opened, MAIN_FEATURES.search(outcome.path), outcome.module
+    is_ordinary = outcome.breaks or outcome.module in STANDARD_IMPORTS.values()
+    merits = is_ordinary, is_main_package, outcome.opened, MAIN_FEATURES.search(outcome.path), outcome.module
     return *(not merit for merit in merits), len(outcome.load.scope) if outcome.load else 0
 
 

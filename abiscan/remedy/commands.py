@@ -181,11 +181,14 @@ def _same_release(package: Package) -> str:
 
 def _remove(action: Remove, tools: Tools) -> list[_Step]:
     summary, commands = f"remove {_names(action.packages)}", list(map(tools.uninstall, action.packages))
+    if not all(PLAIN.fullmatch(package.name) for package in action.packages):
+        commands = []
     if action.then is None:
         return [_Step(summary, commands)]
     first, *rest = _steps(action.then, tools)
     # Half of it would leave the environment worse off.
-    return [_Step(f"{summary} and {first.summary}", [*commands, *first.commands] if first.commands else []), *rest]
+    both = [*commands, *first.commands] if commands and first.commands else []
+    return [_Step(f"{summary} and {first.summary}", both), *rest]
 
 
 def _rebuild(action: Rebuild, tools: Tools) -> _Step:

@@ -47,12 +47,14 @@ class Matcher:
             stands_in = provider.name.startswith(f"{name}-") and name not in self._installed
             if (name == provider.name or stands_in) and not allows(requirement, provider.version):
                 bound = lower_bound(requirement)
+                is_exact = str(requirement.specifier) == f"=={bound}"
+                pin = Pin(provider.name, bound, (bound,)) if bound and is_exact else None
                 return Unmet(
                     self._package(user),
                     as_argument(requirement),
                     self._package(provider),
                     is_too_old=is_older(provider.version, bound),
-                    install=self.move_provider(user, provider, as_argument(requirement, provider.name), bound),
+                    install=self.move_provider(user, provider, as_argument(requirement, provider.name), bound, pin),
                 )
         return None
 

@@ -48,7 +48,7 @@ class Tools:
         """Spell `pip install` for the tool and the folder that `like` was installed with."""
         if like is None or not like.target:
             return self._pip(like, "install", *arguments)
-        overwrite = () if self.uses_uv(like) else ("--upgrade",)
+        overwrite = () if self.uses_uv(like) or "--upgrade" in arguments else ("--upgrade",)
         return self._pip(like, "install", "--target", self._short(like.target), *overwrite, *arguments)
 
     def uninstall(self, package: Package) -> str:

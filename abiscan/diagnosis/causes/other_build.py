@@ -153,7 +153,7 @@ class OtherBuild(Cause):
         return cls(logged.user, picked.name, Lack(first.version), picked=picked, logged_symbol="")
 
     def words(self) -> Words:
-        provider = self.owner.name if self.owner else self.soname or "release of a library"
+        provider = self.owner.name if self.owner else self.soname or "release of a library that it uses"
         age = {Age.OLDER: "a newer", Age.NEWER: "an older", Age.UNKNOWN: "another"}[self.lack.age]
         evidence = [self.picked.shown_as("picked")] if self.picked and not self.lack.twin else []
         evidence += self.picked.history if self.picked else ()
