@@ -2,7 +2,9 @@
 
 import dataclasses
 import json
+import os
 import re
+import shutil
 import subprocess
 import sys
 
@@ -26,7 +28,7 @@ from abiscan.roots.host import HostRoot
 from abiscan.wording import listed
 from testdata.parts import cdll, env, ext, init_py, lib, other_package, text
 from testdata.scenarios import EXT, LIBS, NEEDS_A, A, alpha, stale_alpha
-from tests.support import BROKEN, HEALTHY, IMPORTS_EXT, command, shown
+from tests.support import BROKEN, HEALTHY, IMPORTS_EXT, command, need, shown
 
 
 def selection_of(built, **fields):
@@ -234,6 +236,17 @@ def test_what_cannot_be_read_is_one_error(make, monkeypatch):
     finding = built.finding()
     assert (finding.code, finding.distributions) == ("unreadable", ("other", "pkg"))
     assert finding.fixes[0].command == f"chmod -R a+rX {closed[0].path} {closed[1].path}"
+
+
+def test_an_unreadable_library_is_not_also_a_missing_one(make):
+    is_root = os.geteuid() == 0
+    need(not is_root or shutil.which("setpriv"), "setpriv")
+    as_user = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if is_root else []
+    built = make(*HEALTHY, IMPORTS_EXT)
+    (built.site / "pkg/libs" / A).chmod(0)
+    scan = [sys.executable, "-m", "abiscan", built.prefix, "--format", "json"]
+    report = json.loads(subprocess.run([*as_user, *scan], capture_output=True, text=True).stdout)
+    assert [each["code"] for each in report["findings"] if each["severity"] == "error"] == ["unreadable"]
 
 
 def test_a_closed_folder_above_the_environment_is_not_opened_recursively(make, monkeypatch):

@@ -9,6 +9,7 @@ from abiscan.diagnosis.remarks import remarks
 from abiscan.diagnosis.symptoms import symptom_of
 from abiscan.diagnosis.table import causes_of
 from abiscan.environment.installation import RefusedWheel
+from abiscan.loader.library import Effect
 from abiscan.model import SEVERITIES
 from abiscan.python.results import Outcome
 from abiscan.scanner.result import Scan
@@ -26,9 +27,9 @@ def diagnose_scan(scan: Scan, refused: Sequence[RefusedWheel] = ()) -> list[Diag
 
 
 def _failures(lookup: Lookup, refused: Sequence[RefusedWheel]) -> Iterator[Diagnosis]:
-    # What cannot be read may seem to be deleted or damaged, and has its own finding.
-    closed = tuple(f"{each.path}/" for each in lookup.installation.unreadable)
-    outcomes = [each for each in lookup.scan.reported if not f"{each.path}/".startswith(closed)]
+    outcomes = lookup.scan.reported
+    if closed := tuple(f"{each.path}/" for each in lookup.installation.unreadable):
+        outcomes = [each for each in outcomes if not _is_shut_out(each, closed, lookup)]
     foreign_files: dict[str, list[Outcome]] = {wheel.name: [] for wheel in refused}
     for problem in find_problems(outcomes, lookup):
         rest = []
@@ -43,6 +44,13 @@ def _failures(lookup: Lookup, refused: Sequence[RefusedWheel]) -> Iterator[Diagn
         from abiscan.diagnosis.causes.platform import refusal
 
         yield refusal(wheel, foreign_files[wheel.name])
+
+
+def _is_shut_out(outcome: Outcome, closed: tuple[str, ...], lookup: Lookup) -> bool:
+    """Whether a file or a library of its own cannot be read. It seems absent or damaged, and has another finding."""
+    attempts = [attempt for fault in outcome.faults[:1] for attempt in fault.attempts]
+    paths = [outcome.path, *(each.path for each in attempts if each.refusal.effect is Effect.UNREADABLE)]
+    return any(f"{lookup.catalogue.tidy(path)}/".startswith(closed) for path in paths)
 
 
 def _explain(problem: Problem, lookup: Lookup) -> Diagnosis:
