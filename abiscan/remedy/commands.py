@@ -199,7 +199,7 @@ def _rebuild(action: Rebuild, tools: Tools) -> _Step:
     if package.conda:
         return _Step(summary)
     if not package.can_be_rebuilt:
-        return _Step(f"{summary}, with pip's {' '.join(_FROM_SOURCE)}")
+        return _Step(f"{summary}, with {' '.join(_FROM_SOURCE)}")
     no_wheel = [f"--no-binary={package.name}"] if package.from_index else []
     arguments = ["--force-reinstall", "--no-deps", *_FROM_SOURCE, *no_wheel, _same_release(package)]
     return _Step(summary, [tools.install(package, *arguments)])
