@@ -1,8 +1,10 @@
 """The Cython check, against the real import of modules that the oldest and the newest Cython made."""
 
 import functools
+import io
 import pickle
 import random
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -18,9 +20,10 @@ from abiscan.checks.cython.strings import string_tables
 from abiscan.elf.blob import BytesBlob
 from abiscan.elf.code import program
 from abiscan.elf.file import ElfFile
-from abiscan.elf.layout import Layout
+from abiscan.elf.layout import ElfError, Layout
 from abiscan.loader.objects import Fault
 from abiscan.python.results import Gap, Suspicion
+from abiscan.roots.scratch import Scratch
 from testdata.cython_modules import COMPILERS, RELEASES, TOOLS, compile_module, cythonize, install, write_sources
 from testdata.parts import create_venvs
 from tests.inspection import inspect, really_import
@@ -165,6 +168,20 @@ def test_other_ways_to_build(release, flag, build, venv):
     found = [getattr(each, "fault", each) for each in inspect(CythonCheck, prefix, "client.user")]
     assert [getattr(each, "message", each) for each in found] == ([] if works else [printed.partition(": ")[2]])
     assert works == (release == "same")
+
+
+def test_a_large_wheel_keeps_what_the_check_reads(build, host):
+    (source := host.scratch / "filler.c").write_text("const char filler[9 << 20] = {1};")
+    data = build(OLDEST, "same", QUICK, source).read_bytes()
+    with closing(Scratch()) as scratch:
+        blob = scratch.keep(io.BytesIO(data).read, f"vendor/core{host.suffix}", len(data))
+        core = Exports(Binary(ElfFile(Layout(blob))))
+        assert (core.size("vendor.core.Shape"), core.signature("count")) == ((32, 0), "long (long)")
+
+
+def test_a_crafted_string_table_is_refused():
+    with pytest.raises(ElfError, match="too long"):
+        list(possible_lists(b"a\0" * 1_000_000, names_offset=1_000_000))
 
 
 def test_too_much_work_is_a_gap(build, venv, monkeypatch):

@@ -148,8 +148,8 @@ class Layout:
         except struct.error:
             raise ElfError("a table is cut short") from None
 
-    def numbers(self, code: Literal["H", "I", "Q"], data: bytes) -> Sequence[int]:
-        """Return `data` as unsigned integers, without a copy where the byte order allows."""
+    def numbers(self, code: Literal["H", "I", "i", "Q"], data: bytes) -> Sequence[int]:
+        """Return `data` as integers, without a copy where the byte order allows."""
         whole = memoryview(data)[: len(data) - len(data) % struct.calcsize(code)]
         if self.order == _NATIVE_ORDER:
             return whole.cast(code)

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from abiscan.checks.binary import Binary
-from abiscan.checks.cython.lists import Listed, listed_signatures
+from abiscan.checks.cython.lists import MOST_MENTIONS, Listed, listed_signatures
 from abiscan.checks.cython.strings import string_tables
 from abiscan.elf.code.tracker import TO_THE_END, Call, Tracker
 from abiscan.elf.code.values import ADDRESS, Value, address
@@ -201,6 +201,8 @@ class Exports:
             return []
         if name not in self._listed:
             tables = self._tables or [self.binary.constants.whole]
-            self.binary.program.spend(sum(map(len, tables)) // 1024)
+            for table in tables:  # each mention splits the table at every NUL
+                mentions = min(table.count(b"\0" + name.encode()), MOST_MENTIONS)
+                self.binary.program.spend(len(table) // 1024 + mentions * (len(table) // 4096 + table.count(0) // 32))
             self._listed[name] = [each for table in tables for each in listed_signatures(table, name)]
         return self._listed[name]

@@ -14,7 +14,7 @@ from abiscan.elf.blob import find_all
 from abiscan.elf.layout import ElfError
 
 _MOST_BYTES_COMPARED = 64 << 20
-_MOST_MENTIONS = 16
+MOST_MENTIONS = 16
 _NAME = re.compile(rb"[A-Za-z_]\w*(?:\[[ -~]*\])?")  # a fused function's may have types in brackets
 _FIRST_NAME = re.compile(rb"(?<=[ -~\0]\0)[A-Za-z_]")
 _SIGNATURE = re.compile(rb"[A-Za-z_][ -~]*")
@@ -66,7 +66,7 @@ def listed_signatures(table: bytes, name: str) -> Iterator[Listed]:
 
     Only a function's signature has parentheses, which is how the start of the names is found.
     """
-    for at in islice(find_all(table, b"\0" + name.encode()), _MOST_MENTIONS):
+    for at in islice(find_all(table, b"\0" + name.encode()), MOST_MENTIONS):
         before, after = table[:at].split(b"\0")[::-1], table[at + 1 :].split(b"\0")
         earlier_names = len(list(takewhile(_NAME.fullmatch, before)))
         signatures = list(takewhile(lambda text: not text or b"(" in text, before[earlier_names:]))

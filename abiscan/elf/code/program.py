@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 from abiscan.elf import dynamic as tag
+from abiscan.elf import extents
 from abiscan.elf.blob import find_all
 from abiscan.elf.code.values import (
     ADDRESS,
@@ -19,7 +20,7 @@ from abiscan.elf.code.values import (
     initial_state,
 )
 from abiscan.elf.file import ElfFile
-from abiscan.elf.layout import EM_AARCH64, EM_X86_64, PF_W, PF_X, PT_GNU_EH_FRAME, ElfError
+from abiscan.elf.layout import EM_AARCH64, EM_X86_64, PF_W, PT_GNU_EH_FRAME, ElfError
 from abiscan.elf.relocations import RELA_BYTES, Slot, symbol_slots
 
 # The work that one file may take, in instructions decoded. It is a few seconds' worth.
@@ -99,7 +100,7 @@ class Program:
 
     @cached_property
     def _code(self) -> list[range]:
-        return [range(each.address, each.address + each.file_size) for each in self.layout.loads if each.flags & PF_X]
+        return extents.code(self.layout)
 
     # Calls to other libraries
 
@@ -212,7 +213,9 @@ class Program:
         if segment is None or not data.startswith(_EH_FRAME_HEADER):
             return 0, ()
         table = data[12 : 12 + 8 * int.from_bytes(data[8:12], "little")]
-        return segment.address, [start for start, _ in struct.iter_unpack("<ii", table[: len(table) // 8 * 8])]
+        return segment.address, self.layout.numbers("i", table)[
+            ::2
+        ]  # each is followed by that of its frame's description
 
     def function_at(self, address: int) -> int | None:
         """Return the start of the function that holds an address, or None in a file with no unwind table."""

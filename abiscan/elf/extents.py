@@ -1,0 +1,71 @@
+"""Where a file keeps its constants and its code.
+
+Segments always tell, but coarsely: one may also hold hundreds of megabytes of GPU code. Section headers narrow them
+down. They are read here by hand, for every module, since importing pyelftools alone takes longer than all of that.
+https://refspecs.linuxfoundation.org/elf/gabi4+/ch4.sheader.html
+"""
+
+import struct
+from typing import NamedTuple
+
+from abiscan.elf.layout import PF_W, PF_X, Layout
+
+SHF_EXECINSTR = 4
+_MOST_NAME_BYTES = 64 << 10
+
+
+class Extent(NamedTuple):
+    address: int  # where it lies in memory
+    offset: int  # where it lies in the file
+    size: int
+
+
+class _Section(NamedTuple):
+    name: int  # sh_name: an offset in the section of names
+    flags: int  # sh_flags
+    address: int  # sh_addr
+    offset: int  # sh_offset
+    size: int  # sh_size
+
+
+def read_only_data(layout: Layout) -> list[Extent]:
+    """Return `.rodata` if the section headers name it, and else every segment that could hold it."""
+    segments, sections = _segments(layout, mask=PF_W, flags=0), _sections(layout)
+    if layout.header.section_names_index >= len(sections):
+        return segments
+    table = sections[layout.header.section_names_index]
+    names = layout.blob.read(table.offset, min(table.size, _MOST_NAME_BYTES))
+    for section in sections:
+        if names.startswith(b".rodata\0", section.name) and any(_holds(each, section) for each in segments):
+            return [Extent(section.address, section.offset, section.size)]
+    return segments
+
+
+def code(layout: Layout) -> list[range]:
+    """Return the addresses of each executable segment, from its first executable section to its last."""
+    segments, sections = _segments(layout, mask=PF_X, flags=PF_X), _sections(layout)
+    executable = [section for section in sections if section.flags & SHF_EXECINSTR]
+    first = min((section.address for section in executable), default=0)
+    end = max((section.address + section.size for section in executable), default=1 << 64)
+    return [range(max(each.address, first), min(each.address + each.size, end)) for each in segments]
+
+
+def _holds(segment: Extent, section: _Section) -> bool:
+    return 0 <= section.offset - segment.offset <= segment.size - section.size
+
+
+def _segments(layout: Layout, mask: int, flags: int) -> list[Extent]:
+    found, bytes_left = [], layout.blob.size  # crafted segments may all cover the same bytes
+    for segment in layout.loads:
+        if segment.flags & mask == flags and (size := min(segment.file_size, bytes_left)):
+            found.append(Extent(segment.address, segment.offset, size))
+            bytes_left -= size
+    return found
+
+
+def _sections(layout: Layout) -> list[_Section]:
+    """Return the section headers. The loader never reads them, so they may be absent, or anything."""
+    entry = struct.Struct(layout.order + ("I4xQQQQ24x" if layout.wide else "I4xIIII16x"))
+    size = entry.size * layout.header.section_count
+    table = layout.blob.read(layout.header.sections_offset, size)
+    return list(map(_Section._make, entry.iter_unpack(table))) if len(table) == size else []
