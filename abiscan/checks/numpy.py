@@ -43,10 +43,14 @@ class NumpyCheck:
         if build is None or build.suits(installed):
             return
         fault = _fault(module, build, installed, binary)
-        if build.flavour == "C API":
-            yield from _when_checked(binary, fault)
-        else:
+        if build.flavour != "C API":
             yield fault if build.checks_itself else Suspicion(fault)
+            return
+        from abiscan.checks.timing import weigh
+
+        names = binary.constants.addresses(b"_ARRAY_API\0")
+        if found := weigh(fault, binary, (site for name in names for site in binary.program.uses_of(name))):
+            yield found
 
     def _judge_libraries(self, module: LoadedModule, top: str, installed: Release) -> Iterator[Suspicion | Gap]:
         """Judge the libraries that lie in the module's package, which may hold the check in its stead."""
@@ -62,22 +66,6 @@ class NumpyCheck:
                 if build.checks_itself and module.distribution.mentions("numpy"):
                     yield Gap(module.path, "its library rejects this NumPy, and it may carry on without")
                 return
-
-
-def _when_checked(binary: Binary, fault: Fault) -> Iterator[Fault | Suspicion]:
-    """Yield a fault if the import runs the C API's check, a suspicion if a later call does, and else nothing."""
-    from abiscan.elf.code.reach import Reach, reach
-
-    try:
-        program = binary.program
-        sites = [site for name in binary.constants.addresses(b"_ARRAY_API\0") for site in program.uses_of(name)]
-        when = reach(program, sites) if sites else Reach.AT_IMPORT
-    except ElfError:
-        when = Reach.AT_IMPORT  # as NumPy's manual requires of a module, and as nearly all do
-    if when is Reach.AT_IMPORT:
-        yield fault
-    elif when is Reach.LATER:
-        yield Suspicion(fault)
 
 
 def _fault(module: LoadedModule, build: Build, installed: Release, binary: Binary) -> Fault:

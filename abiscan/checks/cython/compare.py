@@ -13,6 +13,7 @@ from abiscan.checks.cython.imports import ClassImport, FunctionImport, Growth, I
 from abiscan.checks.cython.lists import Entry, possible_lists
 from abiscan.checks.cython.mentions import parents
 from abiscan.checks.cython.strings import string_tables
+from abiscan.checks.timing import weigh
 from abiscan.elf.layout import ElfError
 from abiscan.loader.library import Library
 from abiscan.loader.objects import Fault
@@ -54,6 +55,8 @@ class Comparer:
                 settled.add(imported.module)
             if isinstance(found, Fault):
                 settled.add(imported.module)
+                # A header that Cython wrote for C code has the same checks, in a function that may be called late.
+                found = weigh(found, binary, reader.sites(imported.module))
             if found:
                 yield found
 

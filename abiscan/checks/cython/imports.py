@@ -65,6 +65,7 @@ class _Evidence:
 
     def __init__(self) -> None:
         self.calls: defaultdict[tuple[str, str], list[Call]] = defaultdict(list)  # those that concern each class
+        self.sites: defaultdict[str | None, set[int]] = defaultdict(set)  # where each module is imported
         self.complaints: defaultdict[ListImport, str] = defaultdict(str)  # the words of each list's failure
 
 
@@ -111,6 +112,10 @@ class ImportReader:
             if first < site:
                 yield self._tracker.lead_in(first), PATIENCE
             yield function, TO_THE_END
+
+    def sites(self, module: str | None) -> set[int]:
+        """Return the calls that import a module. Ask only once `imports` has yielded all."""
+        return self._evidence.sites[module]
 
     def kinds(self, imported: ListImport) -> set[str]:
         """Tell whether a list may be of "function"s or "variable"s. Ask only once `imports` has yielded all."""
@@ -179,6 +184,7 @@ class _Walk:
                 name, is_met = self._text(call.arguments[0]), is_met or call.site == site
                 if name is not None:
                     self.sites.add(call.site)
+                    self._evidence.sites[name].add(call.site)
                 if name is None or self._is_wanted(name):
                     self._modules[call.result], self._is_on_track = name, True
                 elif call.site == site:
