@@ -32,6 +32,8 @@ with ExitStack() as instrumented:
     from abiscan.loader.cache import LdCache
     from abiscan.loader.library import Library
     from abiscan.logs.explain import explain_log
+    from abiscan.python.finder import Spec
+    from abiscan.python.outline import Outlines
     from abiscan.python.runtime import Runtime
     from abiscan.report import text
     from abiscan.roots.archive import read_tar
@@ -39,8 +41,7 @@ with ExitStack() as instrumented:
     from abiscan.roots.host import HostRoot
     from abiscan.roots.scratch import Scratch
     from abiscan.roots.tree import TreeRoot
-    from abiscan.scanner.run import tracing
-    from abiscan.trace.importer import Tracer
+    from abiscan.trace.importer import Importer
     from abiscan.trace.startup import StartupGuide
 
 SOURCE = b"""import ctypes, os, sys, glob, contextlib
@@ -107,10 +108,9 @@ def layer(data):
 
 def source(data):
     runtime = _runtime()
-    with tracing():
-        Tracer(runtime, runtime.process.fork(), StartupGuide(runtime)).trace_line(
-            "/pkg/a.py", data.decode("utf-8", "replace")
-        )
+    importer = Importer(runtime, runtime.process.fork(), StartupGuide(runtime))
+    importer.trace_code("/pkg/a.py", data.decode("utf-8", "replace"))
+    Outlines(runtime.finder, lambda path: data).of(Spec("pkg.a", "/pkg/a.py"))
 
 
 def log(data):

@@ -21,14 +21,6 @@ FRAMEWORKS = {
     ),
 }
 
-# Functions that dlopen their argument from code that is too dynamic to follow, or from C++.
-OPENERS = (
-    "torch.ops.load_library",
-    "torch.classes.load_library",
-    "tensorflow.load_op_library",
-    "tensorflow.load_library",
-)
-
 # Loaded on first use, like an optional back end, but the reason that people install the package.
 MAIN_FEATURES = re.compile(
     r"""

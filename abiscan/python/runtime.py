@@ -1,5 +1,6 @@
 """An environment with its loader, module finder and sources: what every trace of it shares."""
 
+from abiscan.data.packages import STANDARD_IMPORTS
 from abiscan.environment.installation import Installation
 from abiscan.environment.interpreter import BrokenInterpreter
 from abiscan.environment.tags import Platform
@@ -7,6 +8,7 @@ from abiscan.loader.linker import Linker, StartError
 from abiscan.loader.process import Process
 from abiscan.model import Skipped
 from abiscan.python.finder import Finder, Spec, is_standard
+from abiscan.python.outline import Outlines
 from abiscan.python.source import Source
 
 
@@ -23,6 +25,7 @@ class Runtime:
         self.finder = Finder(
             installation, interpreter.extension_suffixes(self.root, linker.machine.triplet, linker.libc.musl)
         )
+        self.outlines = Outlines(self.finder, self.read)
         self.skipped: list[Skipped] = []
         self._sources: dict[str, Source] = {}
 
@@ -32,14 +35,23 @@ class Runtime:
         return self._sources[path]
 
     def read(self, path: str) -> bytes:
+        """Read a source file. One that cannot be read is empty, and is listed as skipped."""
         try:
-            return self.root.read(path)
+            return self.root.read(path).removeprefix(b"\xef\xbb\xbf")
         except OSError as error:
             self.skipped.append(Skipped(path, error.strerror or "cannot be read"))
             return b""
 
+    def native_behind(self, name: str) -> Spec | None:
+        """Find the extension module that importing a standard module loads."""
+        for native in filter(None, (STANDARD_IMPORTS.get(name), name, f"_{name}")):
+            spec = self.finder.find(native)
+            if spec and spec.is_extension:
+                return spec
+        return None
+
     def is_in_stdlib(self, spec: Spec | None, name: str) -> bool:
-        """For a top-level name."""
+        """Say whether a top-level name belongs to the standard library."""
         if spec is None or spec.origin is None:
             return is_standard(name)
         interpreter = self.installation.interpreter

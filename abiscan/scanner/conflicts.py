@@ -1,67 +1,80 @@
-"""Sonames that several files answer to, and the modules that one of those files is not good enough for."""
+"""Pairs of packages that fail when they are imported in one order."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence, Set
 
-from abiscan.environment.catalogue import Catalogue
-from abiscan.loader.binding import Binder
-from abiscan.loader.library import Library
-from abiscan.loader.objects import Loaded
-from abiscan.scanner.entry import Entry
+from abiscan.data.packages import MAIN_FEATURES
+from abiscan.environment.distribution import Distribution
+from abiscan.loader.objects import Fault, Loaded
+from abiscan.python.results import Outcome
+from abiscan.scanner.candidates import Candidate
+from abiscan.scanner.result import OrderConflict
+from abiscan.scanner.rivals import Contest
+from abiscan.scanner.tracing import Tracer
 
-
-class Contest(NamedTuple):
-    soname: str
-    victims: list[Entry]  # they would fail if this copy were loaded first
-    rivals: list[Entry]  # they bring this copy
+_MOST_RIVALS = 8  # all that bring one copy have the same effect, unless their own code loads another first
 
 
-def find_contests(entries: Iterable[Entry], binder: Binder, catalogue: Catalogue) -> list[Contest]:
-    copies: dict[str, dict[int, list[Entry]]] = {}
-    for entry in entries:
-        for name, fingerprint in (entry.brings or {}).items():
-            copies.setdefault(name, {}).setdefault(fingerprint, []).append(entry)
-    contests = []
-    for soname, bringers in copies.items():
-        for rivals in bringers.values() if len(bringers) > 1 else ():
-            if not (load := rivals[0].load) or soname not in load.names:
+def find_conflicts(
+    tracer: Tracer,
+    contests: Sequence[Contest],
+    outcomes: Mapping[str, Outcome],
+    reported: Set[Outcome],
+    opened: Set[str],
+) -> Iterator[OrderConflict]:
+    """Yield one conflict for each distribution that another can break.
+
+    `opened` holds the paths of the victims that their package's ordinary import loads.
+    """
+    done: set[Distribution] = set()
+    for soname, _, rivals, victims in sorted(contests, key=lambda contest: -len(contest.victims)):
+        likeliest_rivals = _one_for_each_distribution(rivals, outcomes, set())
+        for victim in _one_for_each_distribution(victims, outcomes, opened):
+            if victim not in reported or victim.distribution in done:
                 continue
-            copy, others = (
-                load.names[soname].library,
-                [e for users in bringers.values() if users is not rivals for e in users],
+            others = [each for each in likeliest_rivals if each.distribution is not victim.distribution]
+            attempts = (
+                _try_order(tracer, soname, each, victim, victim.path in opened) for each in others[:_MOST_RIVALS]
             )
-            if not any(rival.module for rival in rivals):
-                # A plain library is loaded only by its own package's code, so only those who import that can meet it.
-                owners = {rival.distribution for rival in rivals}
-                others = [e for e in others if owners & {e.distribution, *catalogue.dependencies(e.distribution)}]
-            victims = _victims(soname, copy, others, binder)
-            if victims:
-                contests.append(Contest(soname, victims, rivals))
-    return contests
+            if conflict := next(filter(None, attempts), None):
+                done.add(victim.distribution)
+                yield conflict
 
 
-def _victims(soname: str, copy: Library, entries: list[Entry], binder: Binder) -> list[Entry]:
-    by_user, by_libraries, victims = dict[Library, bool](), dict[object, bool](), []
-    for entry in entries:
-        # Modules that reach it only through the same libraries fare the same.
-        key = entry if soname in entry.links else frozenset((entry.brings or {}).values())
-        if key not in by_libraries:
-            scope = entry.load.scope if entry.load else ()
-            by_libraries[key] = any(_falls_short(copy, user, soname, binder, by_user) for user in scope)
-        if by_libraries[key]:
-            victims.append(entry)
-    return victims
+def _one_for_each_distribution(
+    candidates: Sequence[Candidate], outcomes: Mapping[str, Outcome], opened: Set[str]
+) -> list[Outcome]:
+    """Return the working module of each that a user is most likely to import."""
+
+    def rank(outcome: Outcome) -> tuple[bool, bool, int]:
+        return outcome.path not in opened, not MAIN_FEATURES.search(outcome.path), len(libraries[outcome.path])
+
+    libraries = {each.path: each.alone.brings for each in candidates}
+    chosen: dict[Distribution, Outcome] = {}
+    for outcome in sorted((outcomes[each.path] for each in candidates if each.module), key=rank):
+        if outcome.loads:
+            chosen.setdefault(outcome.distribution, outcome)
+    return list(chosen.values())
 
 
-def _falls_short(copy: Library, user: Loaded, soname: str, binder: Binder, verdicts: dict[Library, bool]) -> bool:
-    """Whether a copy lacks something that an object takes from the one that it finds by itself."""
-    own = user.dependencies.get(soname)
-    if own is None:
-        return False
-    if user.library not in verdicts:
-        elf, defined = user.library.elf, copy.elf.versions.defined
-        versions = [need.name for need in elf.versions.needs if need.library == soname and not need.weak]
-        taken = (elf.required & own.library.offered) - copy.offered
-        lacks_version = defined is not None and not defined.issuperset(versions)
-        verdicts[user.library] = lacks_version or bool(taken - binder.supplied(copy, taken))
-    return verdicts[user.library]
+def _try_order(tracer: Tracer, soname: str, rival: Outcome, victim: Outcome, is_opened: bool) -> OrderConflict | None:
+    def faults_after(first: str | None, second: Outcome) -> Sequence[Fault]:
+        return tracer.process_after(first or "", second.package, soname).attempt(second.path).faults
+
+    picked, good = _copy(rival, soname), _copy(victim, soname)
+    if picked is None or good is None or not (faults := faults_after(rival.module, victim)):
+        return None
+    return OrderConflict(
+        soname=soname,
+        first=rival.package if faults_after(rival.package, victim) else rival.module or "",
+        second=victim.package if is_opened else victim.module or "",
+        rival=rival,
+        victim=victim,
+        faults=faults,
+        picked=picked,
+        good=good,
+        other_order_works=not faults_after(victim.module, rival),
+    )
+
+
+def _copy(outcome: Outcome, soname: str) -> Loaded | None:
+    return next((each for each in outcome.load.scope if each.name == soname), None) if outcome.load else None

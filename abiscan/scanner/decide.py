@@ -1,183 +1,196 @@
-"""One package's import, traced, and what that says about each of its native files."""
+"""From attempts and traces to outcomes. Nothing else makes an Outcome."""
 
-from collections.abc import Sequence
-from copy import copy
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-from abiscan.data.packages import MAIN_FEATURES, OPENED_AFTER
-from abiscan.loader.objects import Fault, Loaded, LoaderFault
-from abiscan.loader.process import RTLD_GLOBAL, RTLD_NOW
-from abiscan.python.results import ModuleFault
+from abiscan import debug
+from abiscan.data.packages import MAIN_FEATURES, OPTIONAL_STANDARD_MODULES
+from abiscan.environment.distribution import Distribution
+from abiscan.loader.objects import Fault, LoaderFault
+from abiscan.python.results import ModuleFault, Observation, Outcome, Verdict, stem_of
 from abiscan.python.runtime import Runtime
-from abiscan.scanner import benefit
-from abiscan.scanner.entry import Entry
-from abiscan.scanner.packages import Unit
-from abiscan.scanner.pruning import UnitGuide
-from abiscan.scanner.world import World
-from abiscan.trace.importer import Tracer
-from abiscan.trace.values import Opening, Raised
+from abiscan.scanner.attempts import Attempt, PackageResult
+from abiscan.scanner.claims import is_stranded
+from abiscan.scanner.packages import Package, Packages
+
+_FAMILY = re.compile(rb"_Z[A-Z]*\d+[A-Za-z]\w|[A-Za-z]{2,}_")  # the start of a namespace, or a C prefix
 
 
-class Examination:
-    def __init__(
-        self, runtime: Runtime, world: World, unit: Unit, after: str | None = None, only: Entry | None = None
-    ) -> None:
-        """`after` names a module that the user imports first. With `only`, no entry is changed."""
-        self._runtime, self._world, self._census, self._unit = runtime, world, world.census, unit
-        self.process = runtime.process.fork()
-        self._pending = [copy(only)] if only else [entry for entry in unit.entries if self._is_pending(entry)]
-        self._guide = UnitGuide(world, unit, self.process, self._pending)
-        self._tracer = Tracer(runtime, self.process, self._guide)
-        self.failures: list[tuple[str, Opening]] = []  # each ordinary import that fails, with each cause
-        self._stopped = False  # by something that is not native, and may be a misreading
-        self._blocked: list[str] = []
-        if after:
-            self._import(after, ordinary=False)
-        self._import(unit.name, ordinary=self._is_ordinary())
-        namesake = f"{unit.name}.{unit.name.rpartition('.')[2]}"
-        if not self._blocked and (runtime.finder.find(namesake) or namesake in self._census.absent):
-            self._import(namesake, ordinary=True)
+class _Blame(NamedTuple):
+    breaks: dict[str, str]  # by path, the ordinary import that each file makes fail
+    stand_ins: list[Outcome]  # for the failures that no failing file accounts for
 
-    def _is_ordinary(self) -> bool:
-        """Nobody imports a private top-level module, or a library that is only named like one."""
-        module = self._census.modules.get(self._unit.name)
-        return module is None or not (
-            "." in self._unit.name or self._unit.name[0] == "_" or module.kind is ModuleFault.NO_INIT
-        )
 
-    def _is_pending(self, entry: Entry) -> bool:
-        if entry.path in self._world.threats:
-            return True
-        return bool(entry.faults) and (entry.module is not None or self._unit.loader_code)
+class _LaterUse(NamedTuple):
+    """What a package's source says of the files that its import does not open."""
 
-    def _import(self, name: str, ordinary: bool) -> Raised | None:
-        self._guide.forced.update(name.rsplit(".", count)[0] for count in range(name.count(".") + 1))
-        raised = self._tracer.trace(name)
-        if raised and raised.causes:
-            self._blocked.append(name)
-            self.failures += [(name, cause) for cause in raised.causes if ordinary]
-        self._stopped |= bool(raised and not raised.causes)
-        return raised
+    has_opener: bool = False
+    stems: frozenset[str] = frozenset()  # those of the files that it names
+    opens_unknown_names: bool = False
+    may_open_any: bool = False  # it has nothing but libraries, and opens one by a name that is unknown
 
-    @property
-    def opens_libraries(self) -> bool:
-        openings = self._tracer.openings
-        return bool(self._tracer.opener.guesses) or any(
-            opening.load and not opening.faults and opening.name not in self._census.modules for opening in openings
-        )
 
-    def outcome_of(self, entry: Entry) -> Sequence[Fault]:
-        return self.process.attempt(entry.path).faults
+def decide(
+    runtime: Runtime, packages: Packages, results: Sequence[PackageResult], unbuilt: Iterable[Observation] = ()
+) -> list[Outcome]:
+    """Return the outcome of every file, and then the stand-ins. `unbuilt` holds wrappers with no native half."""
+    blame = _blame(runtime, results)
+    outcomes = []
+    for result in results:
+        later = _later_use(packages, result)
+        outcomes += [_outcome(runtime, result, attempt, later, blame.breaks) for attempt in result.attempts]
+    outcomes.sort(key=lambda outcome: outcome.path)
+    outcomes += blame.stand_ins
+    blamed = {each.observation.name for each in blame.stand_ins}
+    for each in unbuilt:
+        if each.name not in blamed and runtime.installation.selected(each.opener):
+            outcomes.append(_stand_in(runtime, packages.of(each.name), each, breaks=None))
+    for outcome in outcomes if debug.enabled else ():
+        reason = outcome.faults[0].message if outcome.faults else outcome.gap.reason if outcome.gap else ""
+        debug.say("decide", f"{outcome.module or outcome.path} {outcome.verdict.name.lower()} {reason}".strip())
+    return outcomes
 
-    def has_imported(self, name: str) -> bool:
-        return self._tracer.has_imported(name)
 
-    @property
-    def guesses(self) -> bool:
-        """Whether it opens something by a name that could not be worked out."""
-        return bool(self._tracer.opener.guesses)
+def _outcome(
+    runtime: Runtime, result: PackageResult, attempt: Attempt, later: _LaterUse, breaks: dict[str, str]
+) -> Outcome:
+    candidate, observation = attempt.candidate, attempt.observation
+    faults, inspection = _standing_faults(runtime, result, attempt), observation.inspection
+    gap = attempt.gap or inspection.gap
+    is_named = stem_of(candidate.path) in later.stems
+    if observation.kind is ModuleFault.NO_INIT and not attempt.opened and (is_named or later.opens_unknown_names):
+        verdict, faults = Verdict.NOT_A_MODULE, ()
+    elif faults:
+        verdict = Verdict.FAILS
+    elif candidate.module and any(f"{candidate.module}.".startswith(f"{each.module}.") for each in result.failures):
+        verdict = Verdict.BLOCKED
+    else:
+        verdict = Verdict.UNDECIDED if gap else Verdict.LOADS
+    broken = breaks.get(candidate.path)
+    if candidate.module and candidate.is_absent and is_stranded(runtime, candidate.path):
+        broken = candidate.module.partition(".")[0]
+    return Outcome(
+        path=candidate.path,
+        module=candidate.module,
+        package=candidate.package,
+        distribution=candidate.distribution,
+        verdict=verdict,
+        observation=observation,
+        faults=faults,
+        warning=inspection.suspicion.fault if inspection.suspicion else None,
+        gap=gap,
+        is_entry_point=_is_entry_point(runtime, attempt, later),
+        # A pruned trace passes over sound modules, so for them it is not known.
+        opened=attempt.opened and bool(faults or inspection.suspicion or not candidate.module),
+        breaks=broken,
+        framework=attempt.framework,
+    )
 
-    def conclude(self) -> None:
-        """Give every entry of the package its outcome."""
-        by_import = len(self._tracer.openings)
-        if any(entry.faults and entry.module for entry in self._unit.entries) and self._unit.name not in self._blocked:
-            for package in sorted({(entry.module or "").rpartition(".")[0] for entry in self._unit.entries} - {""}):
-                self._import(package, ordinary=False)
-        seen: set[Entry] = set()
-        for number, opening in enumerate(self._tracer.openings):
-            if entry := self._own_entry(opening):
-                if entry not in seen or entry.faults:
-                    entry.record(self.process, opening.load, opening.faults)
-                seen.add(entry)
-                entry.opened |= number < by_import and bool(opening.opener or self.failures)
-                entry.is_entry_point |= bool(opening.opener)
-        for entry in self._unit.entries:
-            if (
-                entry not in seen
-                and entry.brings is not None
-                and (entry in self._pending or self._meets_other_copy(entry))
-            ):
-                self._census.attempt(entry, self.process, self._tracer.opener.flags if entry.module else RTLD_NOW)
-            blocked = bool(entry.module) and any(f"{entry.module}.".startswith(f"{name}.") for name in self._blocked)
-            entry.blocked = blocked
-            if self._unit.name in self._blocked and entry not in seen:
-                # The rest of the import that fails might have loaded these.
-                entry.faults = [each for each in entry.faults if each.name not in self._census.by_name or each.path]
-            elif entry.kind in (LoaderFault.MISSING_LIBRARY, LoaderFault.SYMBOL):
-                self._allow_for_unseen_code(entry)
-        self._excuse([cause for _, cause in self.failures if self._may_come_from_an_import(cause)], all_or_none=True)
 
-    def _own_entry(self, opening: Opening) -> Entry | None:
-        if opening.path is None:
-            return None
-        path = opening.path if opening.path in self._census.entries else self._world.catalogue.tidy(opening.path)
-        entry = self._census.entries.get(path)
-        if entry is None and self._runtime.root.kind(path):
-            owner = self._world.catalogue.owner(path)
-            if owner is not None and owner is self._unit.distribution:
-                self._unit.entries.append(entry := self._census.entry(path, None, self._unit.name))
-        return entry if entry and entry.unit == self._unit.name else None
+def _standing_faults(runtime: Runtime, result: PackageResult, attempt: Attempt) -> Sequence[Fault]:
+    """Return a file's faults, without the libraries that the rest of a failing import might have loaded for it."""
+    faults = attempt.observation.faults
+    if attempt.is_reached or not any(failure.module == result.package.name for failure in result.failures):
+        return faults
+    return [each for each in faults if each.path or each.name not in runtime.installation.inventory.by_name]
 
-    def _meets_other_copy(self, entry: Entry) -> bool:
-        names = self.process.names
-        return any(
-            name in names and names[name].library.fingerprint != own for name, own in (entry.brings or {}).items()
-        )
 
-    def _allow_for_unseen_code(self, entry: Entry) -> None:
-        """What lies in the environment may be loaded by code that the trace did not get through."""
-        process, sibling = self.process.fork(), OPENED_AFTER.get(entry.path.rpartition("/")[2])
-        if sibling:
-            process.dlopen(f"{entry.path.rpartition('/')[0]}/{sibling}", RTLD_NOW | RTLD_GLOBAL)
-        if entry.kind is LoaderFault.SYMBOL:
-            supplied = benefit.promote_definer(entry, self._possible_definers(entry), process)
-        else:
-            supplied = (
-                benefit.preload_libraries(self._census.by_name, entry, process)
-                if sibling or self._may_have_missed(entry)
-                else []
-            )
-        if not supplied:
-            return
-        self._census.attempt(entry, process)
-        if not entry.faults:
-            entry.undecided = None if sibling else f"it loads if the package's code has loaded {', '.join(supplied)}"
-            self._excuse([cause for _, cause in self.failures if self._own_entry(cause) is entry])
+def _later_use(packages: Packages, result: PackageResult) -> _LaterUse:
+    attempts, package = result.attempts, result.package
+    if not any(each.observation.faults for each in attempts):
+        return _LaterUse()
+    stems = {
+        stem_of(each.candidate.path)
+        for each in attempts
+        if not each.opened and (each.observation.kind is ModuleFault.NO_INIT or not each.candidate.module)
+    }
+    if not stems:
+        return _LaterUse()
+    code = [package]
+    if package.name in packages.modules:  # a file at the top level is opened by the packages beside it
+        code = [each for each in packages.by_name.values() if each.spec and each.distribution is package.distribution]
+    openers = [each for each in code if each.mentions_opener]
+    only_libraries = not any(each.candidate.module or each.opened for each in attempts)
+    return _LaterUse(
+        has_opener=bool(openers),
+        stems=frozenset().union(*(each.mentions(stems) for each in openers)),
+        opens_unknown_names=result.opens_unknown_names,
+        may_open_any=result.opens_unknown_names and only_libraries,
+    )
 
-    def _possible_definers(self, entry: Entry) -> list[Loaded]:
-        catalogue = self._world.catalogue
-        if not self._tracer.opener.scope_is_known:
-            near = catalogue.dependencies(entry.distribution) | {entry.distribution}
-            loads = (
-                other.load for other in self._census.entries.values() if other.distribution in near and not other.faults
-            )
-            return [loaded for load in loads if load for loaded in load.scope]
-        if entry.module and not entry.opened and self._unit.loader_code:  # a function may promote a framework first
-            return [
-                each
-                for each in self.process.objects.values()
-                if catalogue.owner(catalogue.tidy(each.path)) is not entry.distribution
-            ]
-        return []
 
-    def _may_come_from_an_import(self, cause: Opening) -> bool:
-        """Whether a package that was imported but not followed ships the library, and may have said where."""
-        if cause.path or cause.faults[0].kind is not LoaderFault.MISSING_LIBRARY or cause.faults[0].user:
-            return False
-        return any(map(self._tracer.has_passed_over, benefit.holders(self._census.by_name, cause.faults[0].name)))
+def _is_entry_point(runtime: Runtime, attempt: Attempt, later: _LaterUse) -> bool:
+    candidate, kind = attempt.candidate, attempt.observation.kind
+    if attempt.is_reached and attempt.observation.opener:
+        return True
+    if candidate.module:
+        # Tools that freeze programs ship the standard library's modules as data, in a folder with no __init__.
+        folder, _, last = candidate.module.rpartition(".")
+        return not (folder and last in sys.stdlib_module_names and candidate.package == candidate.module)
+    if later == _LaterUse() and not kind:
+        return False
+    if kind is LoaderFault.SYMBOL:
+        return later.has_opener and _lacks_anothers_symbols(runtime, attempt)
+    if kind is LoaderFault.STATIC_TLS:
+        return False  # such a library is meant for LD_PRELOAD
+    return stem_of(candidate.path) in later.stems or later.may_open_any or bool(MAIN_FEATURES.search(candidate.path))
 
-    def _excuse(self, causes: list[Opening], all_or_none: bool = False) -> None:
-        """Take back the failures that some causes brought about; with `all_or_none`, one excuses all."""
-        if causes:
-            self.failures = [pair for pair in self.failures if not all_or_none and pair[1] not in causes]
-            if not self.failures:
-                self._blocked.clear()
-                for entry in self._unit.entries:
-                    entry.blocked = False
 
-    def _may_have_missed(self, entry: Entry) -> bool:
-        tracer = self._tracer
-        if tracer.gave_up or self.guesses or self._stopped or not (entry.module or entry.opened):
-            return not MAIN_FEATURES.search(entry.path)
-        # A compiled module's own imports cannot be read.
-        earlier = (self._census.entries.get(opening.path or "") for opening in tracer.openings if not opening.faults)
-        return any(other and other.module and other.distribution is entry.distribution for other in earlier)
+def _lacks_anothers_symbols(runtime: Runtime, attempt: Attempt) -> bool:
+    """Say whether a library's missing symbols are another distribution's, and not a sibling's or a host program's."""
+    catalogue, observation = runtime.installation.catalogue, attempt.observation
+    families = {match[0] for name, _ in observation.faults[0].symbols if (match := _FAMILY.match(name))}
+    return any(
+        catalogue.owner(catalogue.tidy(loaded.path)) not in (None, attempt.candidate.distribution)
+        and any(b"\0" + family in loaded.library.elf.dynamic.strings for family in families)
+        for loaded in (observation.load.scope if observation.load else ())
+    )
+
+
+def _blame(runtime: Runtime, results: Sequence[PackageResult]) -> _Blame:
+    """Find the file behind each ordinary import that fails, or stand in for one."""
+    catalogue, blame = runtime.installation.catalogue, _Blame({}, [])
+    failing = {
+        each.candidate.path: each.candidate for result in results for each in result.attempts if each.observation.faults
+    }
+    told: set[tuple[Distribution, str]] = set()
+    for package, name, cause in _ordinary_failures(results):
+        culprit = failing.get(catalogue.tidy(cause.path)) if cause.path else None
+        if culprit is None:
+            stand_in = _stand_in(runtime, package, cause, breaks=name)
+            # Dependencies come first, so the package that holds the failing code has had its say.
+            if (stand_in.distribution, cause.name) not in told or stand_in.distribution is package.distribution:
+                told.add((stand_in.distribution, cause.name))
+                blame.stand_ins.append(stand_in)
+        elif culprit.package == package.name:
+            blame.breaks[culprit.path] = name
+        elif culprit.distribution is not catalogue.python or OPTIONAL_STANDARD_MODULES.match(culprit.package):
+            blame.breaks.setdefault(culprit.path, name)
+    return blame
+
+
+def _ordinary_failures(results: Sequence[PackageResult]) -> Iterator[tuple[Package, str, Observation]]:
+    for result in results:
+        for failure in result.failures:
+            if failure.is_ordinary and result.package.is_selected:
+                yield from ((result.package, failure.module, cause) for cause in failure.causes)
+
+
+def _stand_in(runtime: Runtime, package: Package, cause: Observation, breaks: str | None) -> Outcome:
+    """Make the outcome of a source file that asks in vain for a library, a symbol or a module."""
+    catalogue = runtime.installation.catalogue
+    return Outcome(
+        path=cause.opener,
+        module=None,
+        package=package.name,
+        distribution=catalogue.owner(cause.opener) or package.distribution or catalogue.python,
+        verdict=Verdict.FAILS,
+        observation=cause,
+        faults=cause.faults,
+        is_entry_point=True,
+        is_stand_in=True,
+        opened=breaks is not None,
+        breaks=breaks,
+    )

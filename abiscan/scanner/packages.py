@@ -1,173 +1,138 @@
-"""The importable packages of an environment, and which of their source files mention loading a library."""
+"""The importable packages of an environment, and which of them can supply a library."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
+from abiscan.data.openers import mentions_opener
 from abiscan.environment.distribution import Distribution
-from abiscan.python.finder import Spec
 from abiscan.python.runtime import Runtime
-from abiscan.python.source import opens_libraries
-from abiscan.scanner.entry import Entry
-from abiscan.trace.relevance import Heat
+from abiscan.scanner.candidates import Candidate
 
-# Reading every source file would take longer than the rest of the scan. In a package of more than SMALL files, and
-# with no failing binary, only the files whose names suggest it are searched for ctypes and cffi.
-SMALL, MEDIUM = 30, 150
-_LONGEST_TRAIL = 6
-_MANY_LIBRARIES = 40
-_LOADER_NAME = re.compile(
-    r"lib|ffi|dll|load(?!er_)|native|binding|ctypes|wrapper|c_?api|^_?(base|core|api|ext\w*|\w*init\w*)\.py"
-)
+# Nobody imports these for their own sake. Where an ordinary import does reach one, the import graph holds it.
 _NOT_PRODUCT = frozenset(
     {"tests", "test", "testing", "examples", "docs", "include", "__pycache__", "setup", "conftest"}
 )
+_NAMESPACE_DEPTH = 2
 
 
-class Unit:
+class Package:
     """A top-level package or module; inside a namespace package, the first real one."""
 
-    def __init__(self, runtime: Runtime, name: str, spec: Spec | None) -> None:
-        self._runtime, self.name, self.spec = runtime, name, spec
-        self.entries: list[Entry] = []
-        self._reachable: dict[str, bool] = {}
+    def __init__(self, runtime: Runtime, name: str, candidates: Sequence[Candidate] = ()) -> None:
+        self._runtime, self.name, self.candidates = runtime, name, candidates
+        self.spec = runtime.finder.find(name) if name else None
 
     @cached_property
     def distribution(self) -> Distribution | None:
-        if self.entries:
-            return self.entries[0].distribution
+        if self.candidates:
+            return self.candidates[0].distribution
         return self._runtime.installation.catalogue.owner(self.spec.origin) if self.spec and self.spec.origin else None
 
-    @cached_property
-    def sources(self) -> list[tuple[str, str, int]]:
-        """Each file's folder, name and depth."""
+    @property
+    def is_selected(self) -> bool:
+        """Whether the user asked about it."""
+        paths = [self.spec.origin] if self.spec and self.spec.origin else []
+        return any(map(self._runtime.installation.selected, paths + [each.path for each in self.candidates]))
+
+    def sources(self) -> Iterator[str]:
+        """Yield the path of each of its Python files, tests aside."""
         if self.spec is None:
-            return []
-        if not self.spec.locations:
-            folder, _, name = (self.spec.origin or "").rpartition("/")
-            return [(folder, name, 0)] if name.endswith(".py") else []
-        found, listings = [], self._runtime.installation.inventory.listings
-        waiting = [(folder, 0) for folder in self.spec.locations]
-        for folder, depth in waiting:
+            return
+        if not self.spec.locations and (self.spec.origin or "").endswith(".py"):
+            yield self.spec.origin or ""
+        listings, waiting = self._runtime.installation.inventory.listings, list(self.spec.locations)
+        for folder in waiting:
             if listing := listings.get(folder):
-                found += [(folder, name, depth) for name in listing.files if name.endswith(".py")]
-                waiting += [(f"{folder}/{name}", depth + 1) for name in listing.directories if name not in _NOT_PRODUCT]
-        return found
+                yield from (f"{folder}/{name}" for name in listing.files if name.endswith(".py"))
+                waiting += [f"{folder}/{name}" for name in listing.directories if name not in _NOT_PRODUCT]
 
     @cached_property
-    def likely(self) -> set[str]:
-        """The files that are searched even when nothing is wrong."""
-        small, deepest = len(self.sources) <= SMALL, 2 if len(self.sources) <= MEDIUM else 1
-        namesake = f"{self.name.rpartition('.')[2]}.py"
-
-        def is_likely(folder: str, name: str, depth: int) -> bool:
-            if name == "__init__.py" and depth:
-                name = f"{folder.rpartition('/')[2]}.py"
-            return name == namesake or _LOADER_NAME.search(name) is not None
-
-        return {
-            f"{f}/{name}"
-            for f, name, depth in self.sources
-            if small or (depth <= deepest and is_likely(f, name, depth))
-        }
+    def has_code(self) -> bool:
+        """False for a wheel of bare libraries, like NVIDIA's."""
+        return any(not path.endswith("/__init__.py") or self._runtime.read(path).strip() for path in self.sources())
 
     @cached_property
-    def hot(self) -> set[str]:
-        return {path for path in self.likely if self._runtime.source(path).opens_libraries}
+    def mentions_opener(self) -> bool:
+        """Whether any of its source may open a library, at import or later. This can read all of it."""
+        likeliest_first = sorted(self.sources(), key=lambda path: not path.endswith("/__init__.py"))
+        return any(mentions_opener(self._runtime.read(path)) for path in likeliest_first)
 
     @cached_property
-    def is_seen_to_open(self) -> bool:
-        """False where only functions open libraries, and no statement outside a function leads to one of those."""
-        waiting = [(path, set[str]()) for path in self.hot]
-        named: set[tuple[str, str]] = set()
-        for path, words in waiting:
-            heat = Heat(self._runtime.source(path))
-            for word in words:
-                heat.add(word)
-            if heat.acts_at_top_level():
-                return True
-            folder, name = path.split("/")[-2:]
-            module = (folder if name == "__init__.py" else name[:-3]).encode("utf-8", "replace")
-            for other in self.likely if heat.loaders else ():
-                if other != path and (path, other) not in named and module in self._runtime.source(other).data:
-                    named.add((path, other))
-                    waiting.append((other, heat.loaders))
-            if len(waiting) > SMALL:
-                return True
+    def may_promote_later(self) -> bool:
+        """Whether one of its functions may make a library's symbols global. This can read all of its source."""
+        for path in self.sources():
+            if b"RTLD_GLOBAL" in self._runtime.read(path):
+                source = self._runtime.source(path)
+                if any(source.defined_name(number) for number in source.mentions("RTLD_GLOBAL")):
+                    return True
         return False
 
-    @property
-    def may_open_at_import(self) -> bool:
-        # A package with no extension module rests on what it opens, and the callers may be among the unread files.
-        is_pure = not any(entry.module for entry in self.entries)
-        return self.is_seen_to_open or (bool(self.hot) and is_pure and len(self.sources) > SMALL)
-
-    def may_open(self, libraries: int) -> bool:
-        """A wheel of bare libraries, like NVIDIA's, opens none of them. Nor does Python open Qt's many plugins."""
-        if self.spec is None or not self.spec.locations:
-            return False
-        if libraries > _MANY_LIBRARIES:
-            return self.loader_code
-        return any(name != "__init__.py" for _, name, _ in self.sources) or any(map(bytes.strip, self._all_text()))
-
-    @cached_property
-    def loader_code(self) -> bool:
-        """Whether any of its source loads a library. Reads it all, so this is for packages with a failing file."""
-        return bool(self.hot) or any(map(opens_libraries, self._all_text()))
-
     def mentions(self, words: set[str]) -> set[str]:
+        """Return those of some words that are in its source."""
         found: set[str] = set()
-        for data in self._all_text():
+        for path in self.sources():
+            data = self._runtime.read(path)
             found.update([word for word in words - found if word.encode("utf-8", "replace") in data])
             if found == words:
                 break
         return found
 
-    def may_reach(self, stem: str) -> bool:
-        """Works back from a file through the modules that name it outside a function. False if the trail ends."""
-        if stem not in self._reachable:
-            self._reachable[stem] = self._follow_trail(stem)
-        return self._reachable[stem]
 
-    def _follow_trail(self, stem: str) -> bool:
-        trail, top = [stem], self.name.rpartition(".")[2]
-        for word in trail:
-            for module in self._naming(word):
-                if module not in trail:
-                    trail.append(module)
-                if module == top or len(trail) > _LONGEST_TRAIL:
-                    return True
-        return False
+class Packages:
+    def __init__(self, runtime: Runtime, names: Iterable[str], candidates: Iterable[Candidate]) -> None:
+        self._runtime = runtime
+        self.candidates = {each.path: each for each in sorted(candidates, key=lambda each: each.path)}
+        self.modules = {each.module: each for each in self.candidates.values() if each.module}
+        grouped: dict[str, list[Candidate]] = {name: [] for name in names}
+        for candidate in self.candidates.values():
+            grouped.setdefault(candidate.package, []).append(candidate)
+        self.by_name = {name: Package(runtime, name, grouped[name]) for name in sorted(grouped)}
 
-    def _naming(self, word: str) -> Iterator[str]:
-        encoded = word.encode("utf-8", "replace")
-        for folder, name, depth in sorted(self.sources, key=lambda file: file[1] != "__init__.py"):
-            source, is_package = self._runtime.source(f"{folder}/{name}"), name == "__init__.py"
-            if encoded in source.data and (
-                (is_package and not depth)
-                or (source.opens_libraries and Heat(source, only=word).acts_at_top_level())
-                or any(source.defined_name(number) is None for number in source.mentions(word))
-            ):
-                yield folder.rpartition("/")[2] if is_package else name[:-3]
+    def of(self, module: str) -> Package:
+        """Return the package that a module belongs to."""
+        name = self._runtime.finder.unit(module)
+        return self.by_name.get(name) or Package(self._runtime, name)
 
-    def _all_text(self) -> Iterator[bytes]:
-        return (self._runtime.source(f"{folder}/{name}").data for folder, name, _ in self.sources)
+    def candidate_at(self, path: str | None) -> Candidate | None:
+        """Find a file by a path as the loader or Python code spelt it."""
+        if path is None:
+            return None
+        return self.candidates.get(path) or self.candidates.get(self._runtime.installation.catalogue.tidy(path))
+
+    @cached_property
+    def _bringers(self) -> dict[str, list[Candidate]]:
+        found: dict[str, list[Candidate]] = {}
+        for candidate in self.candidates.values():
+            for soname in candidate.alone.brings:
+                found.setdefault(soname, []).append(candidate)
+        return found
+
+    def bringers(self, soname: str) -> Sequence[Candidate]:
+        """Return the files that load a library when they are loaded alone."""
+        return self._bringers.get(soname, ())
+
+    def suppliers(self, soname: str) -> set[str]:
+        """Return the packages whose import may load a library: they hold it, or a file of theirs brings it."""
+        files = self._runtime.installation.inventory.by_name.get(soname, ())
+        holders = {self._runtime.finder.unit(file.package) for file in files}
+        return holders.union(each.package for each in self.bringers(soname)) - {""}
 
 
-def installed_units(runtime: Runtime) -> Iterator[str]:
+def installed_packages(runtime: Runtime) -> list[str]:
+    """Return the name of each public package that is not the standard library's."""
     installation = runtime.installation
     interpreter, path = installation.interpreter, installation.path
-    yield from path.mappings
+    names = [runtime.finder.unit(name) for name in path.mappings]
     for entry in path.entries:
         if entry not in (interpreter.stdlib, interpreter.dynload):
-            listing = installation.inventory.listing(entry)
+            folders = installation.inventory.listing(entry).directories
             # Loose files beside a project's own packages are its scripts, which nobody imports.
-            installed = entry in path.sites or any(name.endswith("-info") for name in listing.directories)
-            if installed or entry in path.added_by:
-                yield from _units_in(runtime, entry, "", with_modules=installed)
+            is_installed = entry in path.sites or any(name.endswith("-info") for name in folders)
+            names += _packages_in(runtime, entry, "", with_modules=is_installed)
+    return sorted(set(names))
 
 
-def _units_in(runtime: Runtime, folder: str, prefix: str, with_modules: bool) -> Iterator[str]:
+def _packages_in(runtime: Runtime, folder: str, prefix: str, with_modules: bool) -> Iterator[str]:
     files, directories, _ = runtime.installation.inventory.listing(folder)
     names = [*directories, *(name[:-3] for name in files if with_modules and name.endswith(".py"))]
     for name in names:
@@ -175,5 +140,5 @@ def _units_in(runtime: Runtime, folder: str, prefix: str, with_modules: bool) ->
             spec = runtime.finder.find(prefix + name)
             if spec and spec.origin:
                 yield spec.name
-            elif spec and prefix.count(".") < 2 and name in directories:
-                yield from _units_in(runtime, f"{folder}/{name}", f"{spec.name}.", with_modules=False)
+            elif spec and prefix.count(".") < _NAMESPACE_DEPTH and name in directories:
+                yield from _packages_in(runtime, f"{folder}/{name}", f"{spec.name}.", with_modules=False)

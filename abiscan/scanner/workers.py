@@ -1,67 +1,67 @@
-"""Shares a list of tasks with forked copies of this process. Whatever they do not deliver, the caller does itself."""
+"""Shares a list of tasks with forked copies of this process."""
 
-import marshal
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+Result = TypeVar("Result")
 
 MAX_WORKERS = 7
-_MOST_SHARED = 2000  # their numbers must fit into a pipe at once
+_MOST_TURNS = 2000  # their numbers must fit into a pipe at once
 
 
 def spare_processors() -> int:
-    """Zero where forking is not safe: other threads may hold locks."""
+    """Return how many workers to start: none where forking is not safe, because other threads may hold locks."""
     threading = sys.modules.get("threading")
     if sys.platform != "linux" or (threading and threading.active_count() > 1):
         return 0
     return min(len(os.sched_getaffinity(0)) - 1, MAX_WORKERS)
 
 
-def share(count: int, work: Callable[[int], Any], workers: int, first: Callable[[], None]) -> dict[int, Any]:
-    """Run `work` once for each number below `count`, and return the results that other processes delivered.
+def share(
+    own: Sequence[Callable[[], Result]], shared: Sequence[Callable[[], Result]], workers: int
+) -> tuple[list[Result], list[Result]]:
+    """Run tasks. Returns the results that were made here, and those that workers pickled and sent.
 
-    This process runs `first`, and then takes its turn at the queue. A worker's result of None is not delivered: that
-    task is done again here, so `work` may keep what it learns in this process's memory.
+    This process runs its `own` tasks and then takes its turn at the `shared` ones. The results of a worker that dies
+    are lost, so the caller has to be able to do without any of them.
     """
+    if not workers:
+        return [task() for task in (*own, *shared)], []
+    import pickle
+
     queue, filling = os.pipe()
-    os.write(filling, b"".join(number.to_bytes(2, "little") for number in range(min(count, _MOST_SHARED))))
+    os.write(filling, b"".join(number.to_bytes(2, "little") for number in range(min(len(shared), _MOST_TURNS))))
     os.close(filling)
+
+    def take_turns() -> Iterator[Result]:
+        while token := os.read(queue, 2):
+            yield from (task() for task in shared[int.from_bytes(token, "little") :: _MOST_TURNS])
+
     children: dict[int, int] = {}
-    delivered: dict[int, Any] = {}
-    own: set[int] = set()
+    sent: list[Result] = []
     try:
         for _ in range(workers):
-            children.update(_start(queue, work))
-        first()
-        for number in _take(queue):
-            work(number)
-            own.add(number)
+            children.update(_start(lambda: pickle.dumps(list(take_turns()))))
+        made = [*(task() for task in own), *take_turns()]
         for output in children.values():
             with open(output, "rb", closefd=False) as pipe:
-                data = pipe.read()
-            try:
-                delivered.update(marshal.loads(data))
-            except (EOFError, ValueError):
-                continue  # it died
+                try:
+                    sent += pickle.loads(pipe.read())
+                except (EOFError, pickle.UnpicklingError):
+                    continue  # it died
     finally:
         os.close(queue)
         for child, output in children.items():
             os.close(output)
             _end(child)
-    for number in range(count):
-        if number not in own and number not in delivered:
-            work(number)
-    return delivered
+    return made, sent
 
 
-def _take(queue: int) -> Iterator[int]:
-    while token := os.read(queue, 2):
-        yield int.from_bytes(token, "little")
-
-
-def _start(queue: int, work: Callable[[int], Any]) -> dict[int, int]:
+def _start(work: Callable[[], bytes]) -> dict[int, int]:
+    """Fork a worker. Returns its process id and the pipe that it writes to; nothing if it cannot start."""
     output, writing = os.pipe()
     try:
         child = os.fork()
@@ -72,9 +72,8 @@ def _start(queue: int, work: Callable[[int], Any]) -> dict[int, int]:
     if child == 0:
         try:
             os.close(output)
-            results = {number: result for number in _take(queue) if (result := work(number)) is not None}
             with open(writing, "wb") as pipe:
-                pipe.write(marshal.dumps(results))
+                pipe.write(work())
         finally:
             os._exit(0)
     os.close(writing)

@@ -1,100 +1,117 @@
 """ctypes and cffi: what their calls ask of the loader, and what the caller gets back."""
 
 import re
-from collections.abc import Callable
 from pathlib import PurePosixPath
 
-from abiscan.data.packages import OPENERS
+from abiscan.data.openers import OPENERS, Opener
 from abiscan.loader.objects import Fault, Load, Loaded, LoaderFault
-from abiscan.loader.process import RTLD_GLOBAL, RTLD_NOLOAD, RTLD_NOW, Process
-from abiscan.trace.operations import as_text
+from abiscan.loader.process import RTLD_GLOBAL, RTLD_LAZY, RTLD_NOLOAD, RTLD_NOW, Process
+from abiscan.python.results import Observation
+from abiscan.trace.journal import Journal
 from abiscan.trace.stdlib_model import context, plain_object
-from abiscan.trace.values import UNKNOWN, Handle, Native, Raised, Value
+from abiscan.trace.values import UNKNOWN, Handle, Native, Raised, Unknown, Value
 
-# Takes what was asked for, the file, the faults and the load; raises the exception if there are faults and it is given.
-Recorder = Callable[[str, str | None, list[Fault], Load | None, str | None], None]
 _OWN_ATTRIBUTES = ("_name", "_handle", "_FuncPtr", "_func_flags_", "_func_restype_")
+_FOR_OTHER_SYSTEMS = re.compile(r"^lib|[/\\]|\.(dll|dylib)")  # names that find_library can never find on Linux
+_INSIDE_MUSL = ("c", "m", "dl", "pthread", "rt", "crypt", "util")
 
 
-class Opener:
-    def __init__(self, process: Process, prefix: str, record: Recorder) -> None:
-        self._process, self._prefix, self._record = process, prefix, record
+class CtypesModel:
+    def __init__(self, process: Process, prefix: str, journal: Journal) -> None:
+        self._process, self._prefix, self._journal = process, prefix, journal
         self.flags = RTLD_NOW  # sys.getdlopenflags()
         self.caller: Loaded | None = None  # _ctypes, once it is imported
-        self.guesses = 0  # how many libraries were opened by a name that could not be worked out
         self.scope_is_known = True
-        library = Native(self._cdll, False)
-        self.values: dict[str, Value] = {
-            **dict.fromkeys(
-                ("ctypes.CDLL", "ctypes.PyDLL", "ctypes.cdll.LoadLibrary", "ctypes.pydll.LoadLibrary"), library
-            ),
-            **dict.fromkeys(OPENERS, Native(lambda path: self._cdll(path) and None, False)),
-            "ctypes.util.find_library": Native(self._find_library),
-            "sys.getdlopenflags": Native(lambda: self.flags),
-            "sys.setdlopenflags": Native(self._set_flags, False),
-            "open": Native(self._open_file),
+        library = Native(self._cdll, needs_facts=False)
+        models: dict[Opener, Value] = {
+            Opener.LIBRARY: library,
+            Opener.LOADER: plain_object(LoadLibrary=library),
+            Opener.PLUGIN: Native(self._plugin, needs_facts=False),
+            Opener.FFI: Native(lambda *_, **__: Unknown("ffi"), needs_facts=False),
+            Opener.FFI_DLOPEN: Native(self._cffi_dlopen, needs_facts=False),
+            Opener.FIND: Native(self._find_library),
+            Opener.GET_FLAGS: Native(lambda: self.flags),
+            Opener.SET_FLAGS: Native(self._set_flags, needs_facts=False),
         }
-
-    def method(self, name: str) -> Value:
-        """A method that means the same whatever object it is on."""
-        if name == "dlopen":
-            return Native(self._cffi_dlopen, False)
-        return self.values[OPENERS[0]] if name == "load_op_library" else None
+        self.values: dict[str, Value] = {name: models[kind] for name, kind in OPENERS.items()}
+        self.values["open"] = Native(self._open_file)
 
     def symbol(self, handle: Handle, name: str) -> Value:
-        """`library.name`, which is a dlsym."""
-        process, load = self._process, handle.load
-        if (
-            name.startswith("__")
-            or name in _OWN_ATTRIBUTES
-            or {name, "*"} & handle.assigned.keys()
-            or (load and load.assumed)
-        ):
-            return UNKNOWN
-        scope = load.scope if load else list(process.global_scope.values())
-        reference = (name.encode("utf-8", "replace"), None)
-        if process.linker.binder.definer(reference, scope) is None and (load or self.scope_is_known):
-            shown = scope[0].path
-            message = f"Symbol not found: {name}" if process.linker.libc.musl else f"{shown}: undefined symbol: {name}"
-            fault = Fault(LoaderFault.SYMBOL, message, provider=scope[0] if load else None, symbols=[reference])
-            self._record(name, None, [fault], load, "AttributeError")
+        """Evaluate `library.name`, which is a dlsym."""
+        if not self.has_symbol(handle, name):
+            load = handle.load
+            provider = load.scope[0] if load else None
+            message = f"{(provider or self._process.executable).path}: undefined symbol: {name}"
+            if self._process.linker.libc.musl:
+                message = f"Symbol not found: {name}"
+            fault = Fault(LoaderFault.SYMBOL, message, provider=provider, symbols=[_reference(name)])
+            self._journal.record(self._in_vain(name, fault, load), raises="AttributeError")
         return UNKNOWN
+
+    def has_symbol(self, handle: Handle, name: str) -> bool:
+        """Say whether looking up a name on a library may succeed."""
+        if name.startswith("__") or name in _OWN_ATTRIBUTES or name in handle.assigned or "*" in handle.assigned:
+            return True
+        if handle.load is None:
+            scope, is_known = list(self._process.global_scope.values()), self.scope_is_known
+        else:
+            scope, is_known = handle.load.scope, not handle.load.assumed
+        return not is_known or self._process.linker.binder.definer(_reference(name), scope) is not None
+
+    def _in_vain(self, name: str, fault: Fault, load: Load | None) -> Observation:
+        return Observation(name, None, [fault], self._process, load, self._journal.file)
 
     def _set_flags(self, flags: Value) -> None:
         # Whatever an unknown value is, these are the flags under which most would load.
-        self.flags = flags if isinstance(flags, int) else RTLD_GLOBAL | 1
+        self.flags = flags if isinstance(flags, int) else RTLD_GLOBAL | RTLD_LAZY
 
     def _cdll(self, name: Value, mode: Value = 0, handle: Value = None, *_: Value, **__: Value) -> Value:
+        if isinstance(name, bytes):
+            name = name.decode("utf-8", "surrogateescape")
         if name is None or name == "":
             return Handle(None)
-        name = name.decode("utf-8", "surrogateescape") if isinstance(name, bytes) else name
         if not isinstance(name, str | PurePosixPath) or handle is not None:
-            self.guesses += 1
-            self.scope_is_known &= isinstance(mode, int) and not mode & RTLD_GLOBAL
+            self._journal.guessers.append(self._journal.module)
+            if not isinstance(mode, int) or mode & RTLD_GLOBAL:
+                self.scope_is_known = False
             return UNKNOWN
         flags = mode | RTLD_NOW if isinstance(mode, int) else RTLD_NOW | RTLD_GLOBAL
-        name, process = as_text(name), self._process
         if flags & RTLD_NOLOAD:
             return UNKNOWN
+        name, process = str(name), self._process
         load = process.dlopen(name, flags, self.caller)
-        path = load.scope[0].path if load.scope else process.linker.system.absolute(name) if "/" in name else None
-        self._record(name, path, load.faults, load, "OSError")
+        path = process.linker.system.absolute(name) if "/" in name else None
+        if load.scope:
+            path = load.scope[0].path
+        self._journal.record(Observation.of(name, path, process, load, None, self._journal.file), raises="OSError")
         return Handle(load)
 
+    def _plugin(self, path: Value) -> Value:
+        self._cdll(path)
+        return UNKNOWN
+
     def _cffi_dlopen(self, name: Value, flags: Value = 0) -> Value:
+        """Open a name as it is, and then whatever find_library makes of it, as cffi's `_load_backend_lib` does."""
         if name is None:
             return UNKNOWN
         try:
             self._cdll(name, flags)
         except Raised as raised:
-            found = None if raised.kills or "/" in str(name) else self._find_library(str(name))
+            found = None if raised.kills or "/" in str(name) else self._search(str(name))
             if found is None:
                 raise
             self._cdll(found, flags)
         return UNKNOWN  # its attributes may be macros, so they are not looked up
 
     def _find_library(self, name: str) -> str | None:
-        """ldconfig's list first. The fallbacks vary with the tools installed and the build of Python, so any counts."""
+        found = self._search(name)
+        if found is None and not _FOR_OTHER_SYSTEMS.search(name):
+            fault = Fault(LoaderFault.MISSING_LIBRARY, f"find_library({name!r}) finds nothing", f"lib{name}.so")
+            self._journal.record(self._in_vain(name, fault, None), raises=None)
+        return found
+
+    def _search(self, name: str) -> str | None:
+        """Look in ldconfig's list first. The fallbacks vary with the tools installed, so any of them counts."""
         linker, start = self._process.linker, f"lib{name}."
         root, search = linker.system.root, linker.search
         if found := next((known for known in search.cache.names() if known.startswith(start)), None):
@@ -104,17 +121,16 @@ class Opener:
             for file in root.names(folder):
                 if file.startswith(f"{start}so") and root.is_file(f"{folder}/{file}"):
                     return f"{folder}/{file}"
-        if linker.libc.musl and name in ("c", "m", "dl", "pthread", "rt", "crypt", "util"):
-            return "libc.so"
-        message = f"find_library({name!r}) finds nothing"
-        if not re.search(r"^lib|[/\\]|\.(dll|dylib)", name):  # code tries other systems' names too
-            self._record(name, None, [Fault(LoaderFault.MISSING_LIBRARY, message, f"lib{name}.so")], None, None)
-        return None
+        return "libc.so" if linker.libc.musl and name in _INSIDE_MUSL else None
 
     def _open_file(self, path: Value, *_: Value, **__: Value) -> Value:
-        """torch reads its own memory map to see which CUDA runtime it got."""
+        """Model `open`. torch reads its own memory map to see which CUDA runtime it got."""
         if path != "/proc/self/maps":
             return context(UNKNOWN)
         realpath = self._process.linker.system.root.realpath
         text = "\n".join(realpath(loaded.path) for loaded in self._process.objects.values())
         return context(plain_object(read=Native(lambda: text)))
+
+
+def _reference(name: str) -> tuple[bytes, None]:
+    return name.encode("utf-8", "replace"), None

@@ -3,38 +3,58 @@
 import ast
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from typing import Protocol
 
+from abiscan import limits
+from abiscan.python.results import Observation
+from abiscan.python.source import UNKNOWN_CHARACTER
 from abiscan.trace.operations import as_text, attempt, member, operate, subscript
 from abiscan.trace.values import (
-    MAX_ITEMS,
     UNKNOWN,
+    Deferred,
     Function,
     Generator,
+    Handle,
     Instance,
     Native,
     OutOfSteps,
+    Raised,
     Scope,
     Unknown,
     Value,
     builtin_exception,
+    cost_of,
     is_fact,
     truth,
 )
 
 
-class Evaluator(ABC):
-    steps = 0  # those that are left
-    doubt = 0  # how many enclosing conditions are unknown
+class Host(Protocol):
+    """Answers for all that lies outside the code being run: globals, imports and the loader."""
 
-    @abstractmethod
-    def lookup(self, name: str, scope: Scope) -> Value: ...
+    def global_value(self, name: str, module: Scope, scope: Scope) -> Value:
+        """Look up a name that is not local to `scope`."""
+
+    def outside_attribute(self, value: Value, name: str) -> Value:
+        """Look up an attribute of a module, a library or an Unknown."""
+
+    def run_import(self, node: ast.Import | ast.ImportFrom, scope: Scope) -> None: ...
+
+    def recent_failures(self) -> Sequence[Observation]:
+        """Return the native failures that an explicit `raise` may be about."""
+
+    def dismiss(self, raised: Raised) -> None:
+        """Hear of an exception that does not count, because it was raised under an unknown condition."""
+
+
+class Evaluator(ABC):
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        self.steps = 0  # those that are left
+        self.doubt = 0  # how many enclosing conditions are unknown
 
     @abstractmethod
     def assign(self, target: ast.expr, value: Value, scope: Scope) -> None: ...
-
-    @abstractmethod
-    def outside_attribute(self, value: Value, name: str) -> Value:
-        """An attribute of a module, a library or an Unknown."""
 
     @abstractmethod
     def call_function(self, function: Function, arguments: Sequence[Value], options: dict[str, Value]) -> Value: ...
@@ -49,10 +69,37 @@ class Evaluator(ABC):
     def either(self, first: Callable[[], Value], second: Callable[[], Value]) -> Value:
         """Run both sides of a condition that is unknown."""
 
-    def step(self) -> None:
-        self.steps -= 1
+    def step(self, count: int = 1) -> None:
+        self.steps -= count
         if self.steps < 0:
             raise OutOfSteps
+
+    def lookup(self, name: str, scope: Scope) -> Value:
+        holder = scope.declared.get(name, scope)
+        while name not in holder.variables and holder.parent:
+            holder = holder.parent
+        if holder.parent is None:
+            return self.host.global_value(name, holder, scope)
+        return self.resolve(holder.variables[name])
+
+    def resolve(self, value: Value) -> Value:
+        """Look up a name that was imported from a module. Any other value stays as it is."""
+        self.step()
+        if not isinstance(value, Deferred):
+            return value
+        module, value.module = value.module, UNKNOWN  # names can be imported in a circle
+        try:
+            return self.attribute(module, value.name)
+        finally:
+            value.module = module
+
+    def _paid(self, value: Value, *inputs: Value) -> Value:
+        """Charge for making a value from others."""
+        self.step(cost_of(value) + sum(map(cost_of, inputs)))
+        return value
+
+    def _operate(self, op: ast.AST, left: Value, right: Value) -> Value:
+        return self._paid(operate(op, left, right), left, right)
 
     def evaluate(self, node: ast.expr | None, scope: Scope) -> Value:
         self.step()
@@ -60,7 +107,7 @@ class Evaluator(ABC):
             case None:
                 return None
             case ast.Constant(value):
-                return value if is_fact(value) else UNKNOWN
+                return _constant(value)
             case ast.Name(name):
                 return self.lookup(name, scope)
             case ast.Attribute(owner, name):
@@ -76,12 +123,12 @@ class Evaluator(ABC):
                 return attempt(dict, pairs)
             case ast.JoinedStr(parts):
                 texts = [self.evaluate(part, scope) for part in parts]
-                return "".join(texts) if is_fact(texts) else UNKNOWN
+                return self._paid("".join(texts)) if is_fact(texts) else UNKNOWN
             case ast.FormattedValue(inner, conversion, spec):
-                text = as_text(self.evaluate(inner, scope))
+                text = self._paid(as_text(self.evaluate(inner, scope)))
                 return text if spec is None and conversion in (-1, ord("s")) else UNKNOWN
             case ast.BinOp(left, op, right):
-                return operate(op, self.evaluate(left, scope), self.evaluate(right, scope))
+                return self._operate(op, self.evaluate(left, scope), self.evaluate(right, scope))
             case ast.Compare():
                 return self._compare(node, scope)
             case ast.BoolOp(op, operands):
@@ -117,10 +164,12 @@ class Evaluator(ABC):
         if isinstance(value, Instance):
             return self._inherited(value, value, name, 0)
         found = member(value, name, lambda: self.doubt > 0)
-        return self.outside_attribute(value, name) if found is UNKNOWN else found
+        return self.host.outside_attribute(value, name) if found is UNKNOWN else self._paid(found)
 
     def item(self, whole: Value, key: Value) -> Value:
-        return subscript(whole, key)
+        if isinstance(whole, Handle) and isinstance(key, str):
+            return self.attribute(whole, key)
+        return self._paid(subscript(whole, key))
 
     def call(self, callee: Value, arguments: Sequence[Value] = (), options: dict[str, Value] | None = None) -> Value:
         options = options or {}
@@ -128,7 +177,7 @@ class Evaluator(ABC):
             return self.call_function(callee, [*callee.bound, *arguments], options)
         if isinstance(callee, Native):
             known = not callee.needs_facts or is_fact(list(arguments), options)
-            return attempt(callee.run, *arguments, **options) if known else UNKNOWN
+            return self._paid(attempt(callee.run, *arguments, **options) if known else UNKNOWN, *arguments)
         if builtin_exception(callee) or (isinstance(callee, Instance) and callee.is_class):
             instance = Instance([callee], args=tuple(arguments))
             self.call(self.attribute(instance, "__init__"), arguments, options)
@@ -136,12 +185,16 @@ class Evaluator(ABC):
         return Unknown(f"{callee.name}()") if isinstance(callee, Unknown) and len(callee.name) < 200 else UNKNOWN
 
     def iterate(self, value: Value) -> list[Value]:
-        """Its items. An Unknown among them stands for any number of others."""
+        """Return a value's items. An Unknown among them stands for any number of others."""
         if isinstance(value, Generator):
             items: list[Value] = []
             self.run_generator(value, lambda item: items.append(UNKNOWN if self.doubt else item))
             return items
-        return list(value) if isinstance(value, list | tuple | dict | str) and len(value) <= MAX_ITEMS else [UNKNOWN]
+        return (
+            list(value)
+            if isinstance(value, list | tuple | dict | str) and len(value) <= limits.VALUE_ITEMS
+            else [UNKNOWN]
+        )
 
     def _inherited(self, owner: Instance, holder: Value, name: str, depth: int) -> Value:
         self.step()
@@ -176,7 +229,7 @@ class Evaluator(ABC):
         items: list[Value] = []
         for node in nodes:
             if isinstance(node, ast.Starred):
-                items += self.iterate(self.evaluate(node.value, scope))
+                items += self._paid(self.iterate(self.evaluate(node.value, scope)))
             else:
                 items.append(self.evaluate(node, scope))
         return items
@@ -189,7 +242,7 @@ class Evaluator(ABC):
         left, result = self.evaluate(node.left, scope), True
         for op, operand in zip(node.ops, node.comparators, strict=True):
             right = self.evaluate(operand, scope)
-            outcome, left = operate(op, left, right), right
+            outcome, left = self._operate(op, left, right), right
             if outcome is False:
                 return False
             result = result if outcome is True else outcome
@@ -223,10 +276,20 @@ class Evaluator(ABC):
                 self._comprehend(item, loops[1:], scope, found)
 
 
+def _constant(value: Value) -> Value:
+    if isinstance(value, str) and UNKNOWN_CHARACTER in value:
+        return UNKNOWN
+    if isinstance(value, bytes) and UNKNOWN_CHARACTER.encode() in value:
+        return UNKNOWN
+    return value if is_fact(value) else UNKNOWN
+
+
 def _unary(op: ast.unaryop, value: Value) -> Value:
     if isinstance(op, ast.Not):
         known = truth(value)
         return UNKNOWN if known is None else not known
-    if isinstance(value, int):
-        return -value if isinstance(op, ast.USub) else ~value if isinstance(op, ast.Invert) else value
-    return UNKNOWN
+    if not isinstance(value, int):
+        return UNKNOWN
+    if isinstance(op, ast.Invert):
+        return ~int(value)
+    return -value if isinstance(op, ast.USub) else value

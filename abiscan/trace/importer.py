@@ -1,243 +1,315 @@
 """Follows an import through Python source, and has the loader open whatever that import would."""
 
 import ast
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Generator, Sequence
+from typing import NamedTuple, Protocol
 
+from abiscan import debug
 from abiscan.data.packages import STANDARD_IMPORTS
-from abiscan.loader.objects import Fault, Load
+from abiscan.loader.objects import Load
 from abiscan.loader.process import Process
 from abiscan.python.finder import Spec
+from abiscan.python.results import Gap, Inspection, Observation
 from abiscan.python.runtime import Runtime
 from abiscan.python.source import Source
-from abiscan.trace.ctypes_model import Opener
-from abiscan.trace.module import Namespace
-from abiscan.trace.names import STEPS_PER_STATEMENT, Resolver
-from abiscan.trace.values import (
-    UNKNOWN,
-    Deferred,
-    Native,
-    Opening,
-    Raised,
-    Scope,
-    Unknown,
-    Value,
-    error,
-)
+from abiscan.python.text import absolute_name
+from abiscan.trace.ctypes_model import CtypesModel
+from abiscan.trace.journal import Journal
+from abiscan.trace.module import Module
+from abiscan.trace.names import Names
+from abiscan.trace.statements import Interpreter
+from abiscan.trace.values import UNKNOWN, Deferred, Native, Raised, Scope, Unknown, Value, error
+
+# A piece of an import. It yields the body of each module to run, so that imports can nest deeper than Python's calls.
+Task = Generator["Task", None, Value]
+
+
+class ImportState(NamedTuple):
+    """Where an import stands when it comes to a module."""
+
+    imported: set[str]  # every module that it has met so far, except those that raised
+    flags: int  # sys.getdlopenflags()
+    is_guarded: bool  # inside a `try`
+    path_has_changed: bool  # sys.path, or some package's __path__
+    variables_have_changed: bool
 
 
 class Guide(Protocol):
-    """Says which of the thousands of modules that an import reaches can matter."""
+    """Knows the native files, and says which of the thousands of modules that an import reaches are to be followed."""
 
-    def follows(self, spec: Spec, flags: int) -> bool: ...
+    def follows(self, spec: Spec, state: ImportState) -> bool: ...
 
-    def is_done_with(self, spec: Spec, flags: int) -> bool:
-        """Whether the imports that remain in a running module can be left out."""
+    def known_failure(self, name: str, state: ImportState) -> Sequence[Observation]:
+        """Return the causes, if importing a module here is sure to fail as it did before."""
 
-    def may_read(self, spec: Spec) -> bool:
-        """Whether a module that is not followed is still worth reading for a value."""
+    def inspect(self, name: str, path: str, load: Load) -> Inspection: ...
 
-    def faults_after_loading(self, name: str, path: str, load: Load) -> list[Fault]: ...
+    def absent(self, name: str) -> Observation | None:
+        """Say why import cannot find a module, if it is a native one."""
 
-    def faults_of_absent(self, name: str) -> tuple[str, list[Fault]] | None:
-        """The file and faults of a module that import cannot find because its native file is foreign or gone."""
-
-    def opened(self, opening: Opening) -> None: ...
+    def observed(self, observation: Observation) -> None: ...
 
 
-class Tracer(Resolver):
+class Importer:
+    """The import system of one simulated process, and the interpreter's Host."""
+
     def __init__(self, runtime: Runtime, process: Process, guide: Guide) -> None:
-        super().__init__(runtime, Opener(process, runtime.installation.interpreter.base_prefix, self._record))
-        self._guide, self.process = guide, process
-        self.path: list[Value] = list(runtime.installation.path.entries)
+        self._runtime, self._process, self._guide = runtime, process, guide
+        self._modules: dict[str, Value] = {}
         self._failures: dict[str, Raised] = {}
-        self._running: list[tuple[Namespace, int]] = []  # with how many openings there were when each began
-        self.values |= {
-            "sys.path": self.path,
-            "importlib.import_module": Native(self._import_by_call, False),
-            "__import__": Native(lambda name, *_, **__: self._import_by_call(name) and UNKNOWN, False),
-        }
+        self._moved_packages = False
+        self.imported: set[str] = set()
+        self.completed: list[str] = []  # the modules that were followed and did not raise
+        self.path: list[Value] = list(runtime.installation.path.entries)
+        self.journal = Journal(guide.observed)
+        self.ctypes = CtypesModel(process, runtime.installation.interpreter.base_prefix, self.journal)
+        self._interpreter = Interpreter(self)
+        self._names = Names(runtime, self._interpreter, self.ctypes, self.journal, self._modules)
+        self.values = self._names.values
+        self.values["sys.path"] = self.path
+        self.values["importlib.import_module"] = Native(self._import_module, needs_facts=False)
+        self.values["__import__"] = Native(self._dunder_import, needs_facts=False)
 
     def trace(self, name: str) -> Raised | None:
         """Import a module as a user's script would. Returns what that raises."""
-        self.steps = STEPS_PER_STATEMENT
         try:
-            self._import(name)
+            _finish(self._import(name, None))
         except Raised as raised:
             return raised
         return None
 
-    def trace_line(self, path: str, line: str) -> Raised | None:
-        """Run one import line of a .pth file."""
-        module = Namespace(Spec("", path), Source(lambda: line.encode("utf-8", "replace")))
+    def trace_code(self, path: str, code: str) -> Raised | None:
+        """Run every statement of a .pth line or of sitecustomize. Returns what that raises."""
+        module = Module(Spec("", path), Source(lambda: code.encode("utf-8", "replace")))
         module.variables["sitedir"] = path.rpartition("/")[0]
+        module.follow({})
+        self.journal.enter(module)
         try:
-            self._run_module(module)
+            for number in range(len(module.source)):
+                if number not in module.ran and module.source.defined_name(number) is None:
+                    self._names.run_statement(module, number, in_full=True)
         except Raised as raised:
             return raised
+        finally:
+            self.journal.leave()
         return None
 
-    def has_imported(self, name: str) -> bool:
-        """Whether its code was followed, to the end or to a failure."""
-        module = self._modules.get(name)
-        return name in self._failures or (isinstance(module, Namespace) and module.imported)
+    def global_value(self, name: str, module: Scope, scope: Scope) -> Value:
+        return self._names.global_value(name, module, scope)
 
-    def has_passed_over(self, name: str) -> bool:
-        """Whether it was imported without its code being followed."""
-        return name in self._modules and not self.has_imported(name)
+    def outside_attribute(self, value: Value, name: str) -> Value:
+        return self._names.outside_attribute(value, name)
 
-    def _record(self, name: str, path: str | None, faults: list[Fault], load: Load | None, raises: str | None) -> None:
-        opener = self._running[-1][0].spec.origin if self._running else None
-        opening = Opening(name, path, faults, load, opener or "")
-        self.openings.append(opening)
-        self._guide.opened(opening)
-        if faults and raises:
-            earlier = self.recent_failures() if path is None else [opening]
-            raise Raised(
-                error(raises, faults[0].message), [opening, *(each for each in earlier if each is not opening)]
-            )
+    def recent_failures(self) -> Sequence[Observation]:
+        return self.journal.recent_failures()
 
-    def recent_failures(self) -> Sequence[Opening]:
-        latest = {opening.name: opening for opening in self.openings[self._running[-1][1] if self._running else 0 :]}
-        folder = (self._running[-1][0].spec.name if self._running else "").partition(".")[0]
-        return [opening for opening in latest.values() if opening.faults and f"/{folder}" in opening.opener]
+    def dismiss(self, raised: Raised) -> None:
+        # A file that fails has an outcome of its own, and a `try` may be there to catch this.
+        if raised.causes and raised.causes[0].path is None and not self._interpreter.guards:
+            cause = raised.causes[0]
+            reason = f"it fails under a condition that cannot be worked out: {cause.faults[0].message}"
+            self.journal.gaps.append(Gap(cause.opener, reason))
 
     def run_import(self, node: ast.Import | ast.ImportFrom, scope: Scope) -> None:
-        importer = scope.module
-        assert isinstance(importer, Namespace)
+        _finish(self._import_statement(node, scope))
+
+    def _import_statement(self, node: ast.Import | ast.ImportFrom, scope: Scope) -> Task:
+        importer, bind = scope.module, self._interpreter.bind
+        assert isinstance(importer, Module)
         if isinstance(node, ast.Import):
             for alias in node.names:
-                module, top = self._import(alias.name, scope), alias.name.partition(".")[0]
-                self.bind(scope, alias.asname or top, module if alias.asname else self._modules.get(top, UNKNOWN))
-                self._inherit_heat(importer, module, f"{alias.asname or alias.name}.")
+                module, top = (yield from self._import(alias.name, scope)), alias.name.partition(".")[0]
+                bind(scope, alias.asname or top, module if alias.asname else self._modules.get(top, UNKNOWN))
+                _inherit(importer, module, f"{alias.asname or alias.name}.")
             return
-        name = _absolute(node.module or "", node.level, importer.package)
-        module = self._import(name, scope) if name else UNKNOWN
+        name = absolute_name("." * node.level + (node.module or ""), importer.package)
+        module = (yield from self._import(name, scope)) if name else UNKNOWN
         for alias in node.names:
             local, inner = alias.asname or alias.name, f"{name}.{alias.name}"
             if alias.name == "*":
                 importer.star_imports.append(module)
-                self._inherit_heat(importer, module, "")
-            elif isinstance(module, Namespace) and module.spec.locations and self._is_submodule(module, inner, scope):
-                self.bind(scope, local, submodule := self._import(inner, scope))
-                self._inherit_heat(importer, submodule, f"{local}.")
+                _inherit(importer, module, "")
+            elif isinstance(module, Module) and module.spec.locations and self._is_submodule(module, inner, scope):
+                submodule = yield from self._import(inner, scope)
+                bind(scope, local, submodule)
+                _inherit(importer, submodule, f"{local}.")
             else:
-                self.bind(scope, local, Deferred(module, alias.name))
-                if isinstance(module, Namespace) and alias.name in module.loaders:
-                    importer.heat.add(local)
-                    importer.heat.loaders.add(local)
+                bind(scope, local, Deferred(module, alias.name))
+                for lead in module.exported if isinstance(module, Module) else ():
+                    if lead.name == alias.name:
+                        importer.relevance.export(lead.renamed(local))
 
-    def _is_submodule(self, package: Namespace, name: str, scope: Scope) -> bool:
-        if self._find(name) or self._guide.faults_of_absent(name):
-            return name.rpartition(".")[2] not in package.variables
-        if scope not in self.guards or not package.imported:
+    def _is_submodule(self, package: Module, name: str, scope: Scope) -> bool:
+        last = name.rpartition(".")[2]
+        if self._find(name):
+            return last not in package.variables
+        if last in package.variables:
             return False
-        # A probe for a module that this build may not have.
-        data = package.source.data
-        return not any(
-            word in data for word in (name.rpartition(".")[2].encode(), b"import *", b"__getattr__", b"globals()")
-        )
+        absent = self._guide.absent(name)
+        if absent and absent.path:
+            return True
+        # Otherwise it is a module that was never built, or a probe for one that this build may not have.
+        if (absent is None and scope not in self._interpreter.guards) or package.due(last):
+            return False
+        if last in package.source.declared_global:
+            return False
+        return not any(word in package.source.data for word in (b"import *", b"__getattr__", b"globals()", b"setattr"))
 
-    def _inherit_heat(self, importer: Namespace, module: Value, prefix: str) -> None:
-        if isinstance(module, Namespace) and module is not importer:
-            for name in list(module.loaders):
-                importer.heat.add(prefix + name)
-                if not prefix:
-                    importer.heat.loaders.add(name)
-
-    def _import_by_call(self, name: Value, package: Value = None) -> Value:
+    def _import_module(self, name: Value, package: Value = None) -> Value:
+        """Model `importlib.import_module`."""
         if not isinstance(name, str) or not isinstance(package or "", str):
-            self.gave_up = True
+            self.journal.lost_in.add(self.journal.module)
             return UNKNOWN
-        level = len(name) - len(name.lstrip("."))
-        absolute = _absolute(name[level:], level, package or "")
-        return self._import(absolute, self.guards[-1] if self.guards else None) if absolute else UNKNOWN
+        absolute, guards = absolute_name(name, package or ""), self._interpreter.guards
+        return _finish(self._import(absolute, guards[-1] if guards else None)) if absolute else UNKNOWN
 
-    def _import(self, name: str, scope: Scope | None = None) -> Value:
-        if name in self._failures:
-            raise self._failures[name]
-        if name not in self._modules:
-            parent = name.rpartition(".")[0]
-            above = self._import(parent, scope) if parent else None
-            if name in self._modules or name in self._failures:  # the parent imported it
-                return self._import(name)
-            try:
-                self._modules[name] = Unknown(name) if isinstance(above, Unknown) else self._load(name, above, scope)
-            except Raised as raised:
-                self._modules.pop(name, None)
-                if raised.causes:
-                    self._failures[name] = raised
-                raise
-        return self._modules[name]
+    def _dunder_import(self, name: Value, *details: Value, **options: Value) -> Value:
+        module = self._import_module(name)
+        is_plain = isinstance(name, str) and "." not in name and not details and not options
+        return module if is_plain else UNKNOWN
+
+    def _import(self, name: str, scope: Scope | None) -> Task:
+        parent: Value = None
+        for prefix in _with_parents(name):
+            if prefix in self._failures:
+                raise Raised(self._failures[prefix].error, self._failures[prefix].causes)
+            if prefix not in self._modules:
+                try:
+                    found = Unknown(prefix) if isinstance(parent, Unknown) else (yield from self._load(prefix, scope))
+                except Raised as raised:
+                    self._modules.pop(prefix, None)
+                    self.imported.discard(prefix)
+                    if raised.causes:
+                        self._failures[prefix] = raised
+                    raise
+                self._modules[prefix] = found
+            parent = self._modules[prefix]
+        return parent
 
     def _find(self, name: str) -> Spec | None:
-        finder = self._runtime.finder
-        parent = self._modules.get(name.rpartition(".")[0])
-        if "." in name and not isinstance(parent, Namespace):
+        finder, parent = self._runtime.finder, self._modules.get(name.rpartition(".")[0])
+        if "." in name and not isinstance(parent, Module):
             return None
         usual = list(parent.spec.locations) if parent else self._runtime.installation.path.entries
         folders = parent.variables.get("__path__") if parent else self.path
         if not isinstance(folders, list) or folders == usual:
             return finder.find(name) or (finder.find_in(name, usual) if parent else None)
+        self._moved_packages = True
         known = [folder for folder in folders if isinstance(folder, str) and folder.startswith("/")]
         return finder.find_in(name, known) or finder.find(name)
 
-    def _load(self, name: str, parent: Namespace | None, scope: Scope | None) -> Value:
+    def _state(self) -> ImportState:
+        installation = self._runtime.installation
+        return ImportState(
+            imported=self.imported,
+            flags=self.ctypes.flags,
+            is_guarded=bool(self._interpreter.guards),
+            path_has_changed=self._moved_packages or self.path != installation.path.entries,
+            variables_have_changed=self._names.environ != installation.system.variables,
+        )
+
+    def _load(self, name: str, scope: Scope | None) -> Task:
         spec = self._find(name)
-        if parent is None and self._runtime.is_in_stdlib(spec, name):
+        if "." not in name and self._runtime.is_in_stdlib(spec, name):
             return self._load_standard(name)
-        if (spec is None or spec.origin is None) and (absent := self._guide.faults_of_absent(name)):
-            self._record(name, absent[0], absent[1], None, "ModuleNotFoundError")
+        if (spec is None or spec.origin is None) and (absent := self._guide.absent(name)):
+            self.journal.record(absent.asked_by(self.journal.file), raises="ModuleNotFoundError")
         if spec is None:
-            # Import hooks can serve what no folder holds, so absence counts only where the code expects it.
-            certain = (parent and parent.spec.locations and scope in self.guards) or (parent is None and self.guards)
-            if certain and UNKNOWN not in self.path:
+            if self._is_surely_absent(name, scope):
                 raise Raised(error("ModuleNotFoundError", f"No module named {name!r}"))
             return Unknown(name)
-        if spec.origin is None:
-            return Namespace(spec, Source(bytes))
-        follows = self._guide.follows(spec, self.opener.flags)
+        state = self._state()
+        if causes := self._guide.known_failure(name, state):
+            raise Raised(error("ImportError"), causes)
+        follows = self._guide.follows(spec, state)
+        self.imported.add(name)
         if spec.is_extension and follows:
-            self._open_module(name, spec.origin, "ImportError")
-        if not spec.origin.endswith(".py") or not (follows or self._guide.may_read(spec)):
-            return Namespace(spec, Source(bytes)) if spec.locations and follows else Unknown(name)
-        module = self._modules[name] = Namespace(spec, self._runtime.source(spec.origin))
+            self._open_module(spec, raises="ImportError")
+        if not spec.origin or not spec.origin.endswith(".py"):
+            return Module(spec, Source(bytes)) if spec.locations or not spec.origin else Unknown(name)
+        module = self._modules[name] = Module(spec, self._runtime.source(spec.origin))
         if follows:
-            self._run_module(module)
+            yield self._run_module(module)
         return module
 
+    def _is_surely_absent(self, name: str, scope: Scope | None) -> bool:
+        """Say whether to raise. Import hooks can serve what no folder holds, so only where the code expects it."""
+        guards, parent = self._interpreter.guards, self._modules.get(name.rpartition(".")[0])
+        if UNKNOWN in self.path:
+            return False
+        if isinstance(parent, Module):
+            return bool(parent.spec.locations) and scope in guards
+        return bool(guards)
+
     def _load_standard(self, name: str) -> Value:
-        """Only the extension module behind it matters."""
-        for native in (STANDARD_IMPORTS.get(name), name, f"_{name}"):
-            spec = self._runtime.finder.find(native) if native else None
-            if spec and spec.origin and spec.is_extension:
-                essential = native in (name, STANDARD_IMPORTS.get(name))
-                load = self._open_module(spec.name, spec.origin, "ImportError" if essential else None)
-                if native == "_ctypes":
-                    self.opener.caller = load.scope[0]
-                break
+        """Import a standard module. Only the extension module behind it matters."""
+        spec = self._runtime.native_behind(name)
+        if spec and (spec.name == "_ctypes" or self._guide.follows(spec, self._state())):
+            has_fallback = spec.name not in (name, STANDARD_IMPORTS.get(name))
+            load = self._open_module(spec, raises=None if has_fallback else "ImportError")
+            self.imported.add(spec.name)
+            if spec.name == "_ctypes":
+                self.ctypes.caller = load.scope[0]
         return Unknown(name)
 
-    def _open_module(self, name: str, path: str, raises: str | None) -> Load:
-        load = self.process.dlopen(path, self.opener.flags)
-        self._record(name, path, load.faults or self._guide.faults_after_loading(name, path, load), load, raises)
+    def _open_module(self, spec: Spec, raises: str | None) -> Load:
+        path = spec.origin or ""
+        load = self._process.dlopen(path, self.ctypes.flags)
+        inspection = Inspection() if load.faults else self._guide.inspect(spec.name, path, load)
+        self.journal.record(Observation.of(spec.name, path, self._process, load, inspection, self.journal.file), raises)
         return load
 
-    def _run_module(self, module: Namespace) -> None:
-        module.begin()
-        self._running.append((module, len(self.openings)))
+    def _run_module(self, module: Module) -> Task:
+        debug.say("trace", f"following {module.spec.name}")
+        module.follow(self._runtime.outlines.of(module.spec).importing_calls)
+        completed_before = len(self.completed)
+        self.journal.enter(module)
         try:
             for number in range(len(module.source)):
-                if number not in module.ran and module.runs_in_turn(number):
-                    if not module.has_heat_from(number) and self._guide.is_done_with(module.spec, self.opener.flags):
-                        break
-                    self._run_statement(module, number)
+                if number in module.ran or not module.runs_in_turn(number):
+                    continue
+                if not module.is_plain_import(number):
+                    self._names.run_statement(module, number)
+                    continue
+                with self._names.at_statement(module, number, call_steps=0):
+                    for node in module.source.tree(number) or ():
+                        assert isinstance(node, ast.Import | ast.ImportFrom)
+                        yield from self._import_statement(node, module)
+        except Raised:
+            del self.completed[completed_before:]  # they may have relied on this one being half imported
+            raise
         finally:
-            self._running.pop()
+            self.journal.leave()
+        self.completed.append(module.spec.name)
 
 
-def _absolute(name: str, level: int, package: str) -> str | None:
-    if not level:
-        return name
-    parts = package.split(".") if package else []
-    return ".".join([*parts[: len(parts) - level + 1], *filter(None, [name])]) if level <= len(parts) else None
+def _finish(task: Task) -> Value:
+    """Run a task, and each that it yields, on a stack of our own."""
+    stack, result = [task], None
+    thrown: Exception | None = None
+    while stack:
+        try:
+            stack.append(stack[-1].throw(thrown) if thrown else next(stack[-1]))
+            thrown = None
+        except StopIteration as done:
+            stack.pop()
+            result, thrown = done.value, None
+        except Exception as failure:
+            stack.pop()
+            if not stack:
+                raise
+            thrown = failure
+    return result
+
+
+def _with_parents(name: str) -> list[str]:
+    parts = name.split(".")
+    return [".".join(parts[:length]) for length in range(1, len(parts) + 1)]
+
+
+def _inherit(importer: Module, module: Value, prefix: str) -> None:
+    """Make relevant in an importer the names that lead to a library in a module that it imports."""
+    if isinstance(module, Module) and module is not importer and (leads := module.exported):
+        importer.relevance.add(lead.renamed(prefix + lead.name) for lead in leads)
+        if not prefix:
+            importer.relevance.exported.update(leads)

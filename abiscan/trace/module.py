@@ -1,83 +1,111 @@
 """A module being traced, and which of its statements are worth running.
 
-Only two kinds run in their turn: those that import, and the hot ones. Any other statement runs when a name that it
-binds is first read.
+Only two kinds run in their turn: those that import, and those that may open a library. Any other statement runs when
+a name that it binds is first read.
 """
 
+import ast
+from collections.abc import Mapping
 from functools import cached_property
 
+from abiscan import limits
 from abiscan.python.finder import Spec
-from abiscan.python.source import Source
-from abiscan.trace.relevance import Heat
+from abiscan.python.outline import DYNAMIC_WORDS, package_of
+from abiscan.python.source import Source, outside_functions
+from abiscan.trace.relevance import Lead, Relevance
 from abiscan.trace.values import Scope, Value
 
-_IMPORTING_WORDS = ("import_module", "__import__", "sys.path", "addsitedir")
-_COMPOUND = (b"try", b"if", b"with", b"for")
 
-
-class Namespace(Scope):
+class Module(Scope):
     def __init__(self, spec: Spec, source: Source) -> None:
         super().__init__(None)
-        self.spec, self.source = spec, source
-        self.package = spec.name if spec.locations or not spec.origin else spec.name.rpartition(".")[0]
+        self.spec, self.source, self.package = spec, source, package_of(spec)
         self.variables.update(__name__=spec.name, __package__=self.package, __file__=spec.origin)
         if spec.locations:
             self.variables["__path__"] = list(spec.locations)
-        self.imported = False  # as opposed to only being read for a value
+        self.is_followed = False  # as opposed to only being read for a value
         self.position: int | None = None  # the statement that is running; None before and after
+        self.steps_used = 0
         self.ran: set[int] = set()
-        self.bound_at: dict[str, int] = {}
         self.bound_by: dict[int, set[str]] = {}
         self.star_imports: list[Value] = []
-        self._importing: set[int] = set()
+        self._bound_at: dict[str, int] = {}
+        self._may_import: set[int] = set()
+        self._calls_importer: set[int] = set()
+        self._may_raise: set[int] = set()
+
+    def set(self, name: str, value: Value) -> None:
+        super().set(name, value)
+        self._bound_at[name] = at = len(self.source) if self.position is None else self.position
+        self.bound_by.setdefault(at, set()).add(name)
 
     @cached_property
-    def heat(self) -> Heat:
-        return Heat(self.source)
+    def relevance(self) -> Relevance:
+        return Relevance(self.source)
 
     @property
-    def loaders(self) -> set[str]:
-        return self.heat.loaders if self.imported else set()
+    def exported(self) -> list[Lead]:
+        """Its names that lead to a library."""
+        return sorted(self.relevance.exported) if self.is_followed else []
 
-    def begin(self) -> None:
-        self.imported = True
-        source = self.source
-        if source.opens_libraries or self.spec.locations or not self.package:
-            numbers = {number for word in _IMPORTING_WORDS for number in source.mentions(word)}
-            for number in numbers.union(source.with_inner_import()):
-                self._importing.add(number)
-                if source.data.startswith(b"def ", source.starts[number]):
-                    self._importing.update(source.mentions(f"{source.defined_name(number)}("))
+    @property
+    def has_steps(self) -> bool:
+        return self.steps_used < limits.MODULE_STEPS + 2 * len(self.source.data)
 
-    def is_hot(self, number: int) -> bool:
-        return number in self.heat.statements if self.imported else False
+    def follow(self, importing_calls: Mapping[str, bool]) -> None:
+        """Start to run it, given its outline's importing calls."""
+        self.is_followed = True
+        mentions = self.source.mentions
+        self._may_import, self._may_raise = mentions("import"), mentions("raise") | mentions("assert")
+        for name, each_call_differs in {**importing_calls, **dict.fromkeys(DYNAMIC_WORDS, True)}.items():
+            calls = sorted(number for number in mentions(name) if self.source.defined_name(number) is None)
+            calls = [
+                number for number in calls if not self.source.data.startswith(b"from ", self.source.starts[number])
+            ]
+            self._calls_importer.update(calls if each_call_differs else calls[:1])
 
-    def has_heat_from(self, number: int) -> bool:
-        """Whether a statement from here on runs and is hot."""
-        return any(each >= number and self.source.defined_name(each) is None for each in self.heat.statements)
+    def may_open(self, number: int) -> bool:
+        """Say whether a statement mentions anything that leads to a library."""
+        return self.is_followed and number in self.relevance.statements
+
+    def steps_for_a_call(self, number: int) -> int | None:
+        """Return how far each call in a statement is followed; None for to its end."""
+        if self.may_open(number):
+            return None
+        return limits.IMPORTING_CALL_STEPS if number in self._calls_importer else limits.CALL_STEPS
 
     def runs_in_turn(self, number: int) -> bool:
-        source = self.source
-        if self.is_hot(number) or number in self._importing:
-            return source.defined_name(number) is None
-        if source.is_import(number):
+        if number in self.relevance.acting:
             return True
-        if source.data.startswith(_COMPOUND, source.starts[number]):
-            text = source.text(number)
-            return b"import " in text or (source.opens_libraries and b"raise " in text)
+        if number in self._calls_importer:
+            return True
+        if number in self._may_import and self._holds(number, (ast.Import, ast.ImportFrom)):
+            return True
+        # A module that opens libraries may refuse to run on this system before it does, or complain afterwards.
+        if number in self._may_raise and self.relevance.acting:
+            return self._holds(number, (ast.Raise, ast.Assert))
         return False
 
+    def is_plain_import(self, number: int) -> bool:
+        tree = self.source.tree(number)
+        return bool(tree) and all(isinstance(node, ast.Import | ast.ImportFrom) for node in tree or ())
+
+    def _holds(self, number: int, kinds: tuple[type[ast.AST], ...]) -> bool:
+        if self.source.defined_name(number) is not None:
+            return False
+        tree = self.source.tree(number)
+        return tree is None or any(isinstance(node, kinds) for node in outside_functions(tree))
+
     def due(self, name: str) -> list[int]:
-        """The statements still to run before a name has its value."""
-        after, before = self.bound_at.get(name, -1), len(self.source) if self.position is None else self.position
+        """Return the statements that are still to run before a name has its value."""
+        after, before = self._bound_at.get(name, -1), len(self.source) if self.position is None else self.position
         return [number for number in self.source.binders(name) if after < number < before and number not in self.ran]
 
-    def changed_out_of_sight(self, name: str) -> bool:
-        """Whether a function that is never followed could have rebound a name."""
-        return not all(map(self.is_hot, self.source.declared_global.get(name, ())))
+    def may_change_unseen(self, name: str) -> bool:
+        """Say whether a function that is never followed could have rebound a name."""
+        return not all(map(self.may_open, self.source.declared_global.get(name, ())))
 
     def may_bind_unseen(self, name: str) -> bool:
-        before = self.source.starts[self.position or 0]
-        return (
-            bool(self.star_imports) or name in self.source.declared_global or b"globals()" in self.source.data[:before]
-        )
+        if self.star_imports or name in self.source.declared_global:
+            return True
+        return b"globals()" in self.source.data[: self.source.starts[self.position or 0]]

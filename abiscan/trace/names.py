@@ -1,14 +1,19 @@
-"""Gives names and attributes their values, running a module's statements only as they are needed."""
+"""Gives globals and attributes their values, running a module's statements only as they are needed."""
 
 import builtins
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import PurePosixPath
 
-from abiscan.data.packages import OPENERS
+from abiscan import limits
+from abiscan.data.openers import OPENERS
+from abiscan.python.results import Gap
 from abiscan.python.runtime import Runtime
-from abiscan.trace.ctypes_model import Opener
-from abiscan.trace.module import Namespace
+from abiscan.trace.ctypes_model import CtypesModel
+from abiscan.trace.journal import Journal
+from abiscan.trace.module import Module
 from abiscan.trace.operations import as_text
+from abiscan.trace.relevance import Lead
 from abiscan.trace.statements import Interpreter
 from abiscan.trace.stdlib_model import ABSENT, StandardLibrary
 from abiscan.trace.values import (
@@ -17,7 +22,6 @@ from abiscan.trace.values import (
     Handle,
     Instance,
     Native,
-    Opening,
     OutOfSteps,
     Raised,
     Scope,
@@ -26,172 +30,182 @@ from abiscan.trace.values import (
     error,
 )
 
-STEPS_PER_STATEMENT = 20_000
-STEPS_PER_TRACE = 100_000  # after these, only plain imports are followed
 _ALWAYS_BOUND = {*dir(builtins), "__builtins__", "__cached__", "__annotations__"}
-_OPENER_OWNERS = {".".join(name.split(".")[:2]) for name in OPENERS}
+# These are modelled even where their real source is installed, such as `cffi.FFI` and `torch.ops`.
+_MODELLED = {".".join(name.split(".")[:2]) for name in OPENERS}
 
 
-class Resolver(Interpreter):
-    def __init__(self, runtime: Runtime, opener: Opener) -> None:
-        super().__init__()
-        self._runtime, self.opener = runtime, opener
-        self.openings: list[Opening] = []
-        self.gave_up = False  # on a statement that may have opened a library
-        self._modules: dict[str, Value] = {}
-        self._reserve = STEPS_PER_TRACE
-        self._standard = StandardLibrary(runtime.installation, runtime.linker, runtime.finder)
-        environ = dict(runtime.installation.system.variables)
+class Names:
+    def __init__(
+        self,
+        runtime: Runtime,
+        interpreter: Interpreter,
+        ctypes: CtypesModel,
+        journal: Journal,
+        modules: Mapping[str, Value],
+    ) -> None:
+        self._finder, self._interpreter, self._ctypes = runtime.finder, interpreter, ctypes
+        self._journal, self._modules = journal, modules
+        self._standard = StandardLibrary(runtime, interpreter.step)
+        self._steps_left = limits.TRACE_STEPS
+        self.environ = dict(runtime.installation.system.variables)
         self.values: dict[str, Value] = {
             **self._standard.values,
-            **self.opener.values,
-            "os.environ": environ,
-            "os.getenv": Native(environ.get),
-            "str": Native(as_text, False),
-            "getattr": Native(self._getattr, False),
-            "setattr": Native(self._setattr, False),
-            "hasattr": Native(self._hasattr, False),
-            "next": Native(lambda items, *default: [*self.iterate(items), *default][0], False),
-            "iter": Native(self.iterate, False),
-            "sys.exit": Native(self._exit, False),
+            **ctypes.values,
+            "os.environ": self.environ,
+            "os.getenv": Native(self.environ.get),
+            "str": Native(as_text, needs_facts=False),
+            "getattr": Native(self._getattr, needs_facts=False),
+            "setattr": Native(self._setattr, needs_facts=False),
+            "hasattr": Native(self._hasattr, needs_facts=False),
+            "next": Native(lambda items, *default: [*interpreter.iterate(items), *default][0], needs_facts=False),
+            "iter": Native(interpreter.iterate, needs_facts=False),
+            "sys.exit": Native(self._exit, needs_facts=False),
         }
 
-    def lookup(self, name: str, scope: Scope) -> Value:
-        holder = scope.declared.get(name, scope)
-        while name not in holder.variables and holder.parent:
-            holder = holder.parent
-        if isinstance(holder, Namespace):
-            self._settle(holder, name)
-            if name not in holder.variables:
-                if (
-                    scope is holder
-                    and scope in self.guards
-                    and name not in _ALWAYS_BOUND
-                    and not holder.may_bind_unseen(name)
-                ):
-                    raise Raised(error("NameError"))  # a probe, such as NumPy's for being built
-                return self.values[name] if name in self.values else self._from_stars(holder, name) or Unknown(name)
-        return self._resolve(holder.variables.get(name, UNKNOWN))
+    def global_value(self, name: str, module: Scope, scope: Scope) -> Value:
+        if isinstance(module, Module):
+            self._settle(module, name)
+            if name not in module.variables:
+                return self._unbound(name, module, scope)
+        return self._interpreter.resolve(module.variables.get(name, UNKNOWN))
 
-    def bind(self, scope: Scope, name: str, value: Value) -> None:
-        super().bind(scope, name, value)
-        module = scope.declared.get(name, scope)
-        if isinstance(module, Namespace):
-            module.bound_at[name] = at = len(module.source) if module.position is None else module.position
-            module.bound_by.setdefault(at, set()).add(name)
+    def _unbound(self, name: str, module: Module, scope: Scope) -> Value:
+        is_probe = scope is module and scope in self._interpreter.guards  # such as NumPy's for being built
+        if is_probe and name not in _ALWAYS_BOUND and not module.may_bind_unseen(name):
+            raise Raised(error("NameError"))
+        if name in self.values:
+            return self.values[name]
+        found = self._from_stars(module, name)
+        return Unknown(name) if found is UNKNOWN else found
 
     def outside_attribute(self, value: Value, name: str) -> Value:
         if isinstance(value, Handle):
-            return self.opener.symbol(value, name)
+            return self._ctypes.symbol(value, name)
         if isinstance(value, PurePosixPath):
             return self._standard.path_method(value, name)
-        if isinstance(value, Namespace) and f"{value.spec.name}.{name}" not in _OPENER_OWNERS:
-            self._settle(value, name)
-            if name in value.variables:
-                return self._resolve(value.variables[name])
-            if (submodule := self._modules.get(f"{value.spec.name}.{name}")) or (
-                submodule := self._from_stars(value, name)
-            ):
-                return submodule
-        owner = value.spec.name if isinstance(value, Namespace) else value.name if isinstance(value, Unknown) else "?"
+        owner = value.name if isinstance(value, Unknown) else "?"
+        if isinstance(value, Module):
+            owner = value.spec.name
+            if f"{owner}.{name}" not in _MODELLED and (found := self._module_attribute(value, name)) is not UNKNOWN:
+                return found
         dotted = f"{owner}.{name}"
         if dotted in self.values:
             return self.values[dotted]
-        if name in ("__file__", "__path__") and (spec := self._runtime.finder.find(owner)):
+        if name in ("__file__", "__path__") and (spec := self._finder.find(owner)):
             return spec.origin if name == "__file__" else list(spec.locations)
-        return self.opener.method(name) or (Unknown(dotted) if len(dotted) < 200 else UNKNOWN)
+        return self.values.get(f"*.{name}") or (Unknown(dotted) if len(dotted) < 200 else UNKNOWN)
 
-    def item(self, whole: Value, key: Value) -> Value:
-        return (
-            self.attribute(whole, key)
-            if isinstance(whole, Handle) and isinstance(key, str)
-            else super().item(whole, key)
-        )
+    def _module_attribute(self, module: Module, name: str) -> Value:
+        self._settle(module, name)
+        if name in module.variables:
+            return self._interpreter.resolve(module.variables[name])
+        return self._modules.get(f"{module.spec.name}.{name}") or self._from_stars(module, name)
 
-    def _resolve(self, value: Value) -> Value:
-        self.step()
-        if not isinstance(value, Deferred):
-            return value
-        module, value.module = value.module, UNKNOWN  # names can be imported in a circle
-        try:
-            return self.attribute(module, value.name)
-        finally:
-            value.module = module
-
-    def _settle(self, module: Namespace, name: str) -> None:
+    def _settle(self, module: Module, name: str) -> None:
         """Run the statements that a global's value depends on."""
         for number in module.due(name):
             if number not in module.ran:
                 with suppress(Raised):
-                    self._run_statement(module, number, on_demand=True)
-        if name in module.variables and module.changed_out_of_sight(name):
+                    self.run_statement(module, number, on_demand=True)
+        if name in module.variables and module.may_change_unseen(name):
             module.variables[name] = UNKNOWN
 
-    def _from_stars(self, module: Namespace, name: str) -> Value:
+    def _from_stars(self, module: Module, name: str) -> Value:
         for origin in reversed(module.star_imports):
-            self.step()
-            if isinstance(origin, Namespace) and (name in origin.variables or origin.source.binders(name)):
-                return self.attribute(origin, name)
+            self._interpreter.step()
+            if isinstance(origin, Module) and (name in origin.variables or origin.source.binders(name)):
+                return self._interpreter.attribute(origin, name)
             if isinstance(origin, Unknown) and f"{origin.name}.{name}" in self.values:
                 return self.values[f"{origin.name}.{name}"]
-            if isinstance(origin, Unknown) and origin.name == "ctypes" and name in ("cdll", "pydll", "util"):
-                return Unknown(f"ctypes.{name}")
-        return None
+            if isinstance(origin, Unknown) and (origin.name, name) == ("ctypes", "util"):
+                return Unknown("ctypes.util")
+        return UNKNOWN
 
     def _getattr(self, value: Value, name: Value, *default: Value) -> Value:
         if not isinstance(name, str):
             return UNKNOWN
         if default and self._hasattr(value, name) is False:
             return default[0]
-        return self.attribute(value, name)
+        return self._interpreter.attribute(value, name)
 
     def _setattr(self, holder: Value, name: Value, value: Value) -> None:
         if isinstance(holder, Scope) and isinstance(name, str):
-            self.bind(holder, name, value)
+            self._interpreter.bind(holder, name, value)
         elif isinstance(holder, Handle):
             holder.assigned[name if isinstance(name, str) else "*"] = value
 
     def _hasattr(self, value: Value, name: Value) -> Value:
-        if isinstance(value, Unknown) and isinstance(name, str):
-            dotted = f"{value.name}.{name}"
-            return True if dotted in self.values else False if dotted in ABSENT else UNKNOWN
-        if isinstance(value, Handle) and isinstance(name, str):
-            try:
-                self.attribute(value, name)
-            except Raised:
-                self.openings.pop()  # asking is not failing
-                return False
+        if not isinstance(name, str):
+            return UNKNOWN
+        if isinstance(value, Unknown) and f"{value.name}.{name}" in self.values:
+            return True
+        if isinstance(value, Unknown) and f"{value.name}.{name}" in ABSENT:
+            return False
+        if isinstance(value, Handle) and not self._ctypes.has_symbol(value, name):
+            return False
         return True if isinstance(value, Instance) and name in value.variables else UNKNOWN
 
     def _exit(self, *_: Value) -> None:
-        raise Raised(Unknown("SystemExit"), self.recent_failures())
+        raise Raised(Unknown("SystemExit"), self._journal.recent_failures())
 
-    def _run_statement(self, module: Namespace, number: int, on_demand: bool = False) -> None:
+    @contextmanager
+    def at_statement(self, module: Module, number: int, call_steps: int | None) -> Iterator[None]:
+        """Give one top-level statement its own steps, and count those that it uses."""
+        interpreter = self._interpreter
+        saved = module.position, interpreter.steps, interpreter.call_steps
+        steps = limits.STATEMENT_STEPS + module.source.size(number)
         module.ran.add(number)
-        tree = module.source.tree(number) if self._reserve > 0 or module.source.is_import(number) else None
-        outer, steps, openings, guesses = module.position, self.steps, len(self.openings), self.opener.guesses
-        module.position, self.steps = number, STEPS_PER_STATEMENT
-        # A value that a hot statement waits for is worked out as thoroughly as that statement.
-        thorough, self.thorough = self.thorough, module.is_hot(number) or (on_demand and self.thorough)
-        with self.afresh():
-            try:
-                self.run_top_level(tree or (), module)
-            except Raised:
-                if not self.doubt:
-                    raise
-            except (OutOfSteps, RecursionError):
-                tree = None
-            finally:
-                self._reserve -= STEPS_PER_STATEMENT - self.steps
-                module.position, self.steps, self.thorough = outer, steps, thorough
-        if not module.is_hot(number):
-            return
-        self.gave_up |= tree is None
-        # What it bound may hold a library, or the news that there is none.
-        asked = len(self.openings) > openings or self.opener.guesses > guesses
-        for name in module.bound_by.pop(number, ()):
+        module.position, interpreter.steps, interpreter.call_steps = number, steps, call_steps
+        try:
+            with interpreter.afresh():
+                yield
+        finally:
+            module.steps_used += steps - interpreter.steps
+            self._steps_left -= steps - interpreter.steps
+            module.position, interpreter.steps, interpreter.call_steps = saved
+
+    def run_statement(self, module: Module, number: int, on_demand: bool = False, in_full: bool = False) -> None:
+        journal = self._journal
+        asked_before = len(journal.observations) + len(journal.guessers)
+        # A value that a statement waits for is worked out as fully as that statement.
+        in_full = in_full or (on_demand and self._interpreter.call_steps is None)
+        with self.at_statement(module, number, None if in_full else module.steps_for_a_call(number)):
+            obstacle = self._run(module, number)
+        if obstacle and module.is_followed and not on_demand:
+            self._give_up(module, number, obstacle)
+        if module.may_open(number):
+            self._mark_results(module, number, asked=len(journal.observations) + len(journal.guessers) > asked_before)
+
+    def _run(self, module: Module, number: int) -> str | None:
+        """Run a statement. Returns what kept it from being followed to its end, if anything did."""
+        interpreter, tree = self._interpreter, module.source.tree(number)
+        if tree is None:
+            return "it is too long, or in a syntax that the Python running abiscan does not know"
+        if self._steps_left <= 0 or not module.has_steps:
+            return "the code before it takes too long to follow"
+        interpreter.was_cut_short = False
+        try:
+            interpreter.run_top_level(tree, module)
+        except Raised as raised:
+            if not interpreter.doubt:
+                raise
+            interpreter.host.dismiss(raised)
+        except OutOfSteps:
+            return "it takes too long to follow"
+        except RecursionError:
+            return "it nests too deep to follow"
+        return "its calls nest too deep to follow" if interpreter.was_cut_short else None
+
+    def _give_up(self, module: Module, number: int, obstacle: str) -> None:
+        if number in module.relevance.acting:
+            line = module.source.data.count(b"\n", 0, module.source.starts[number]) + 1
+            self._journal.lost_in.add(module.spec.name)
+            self._journal.gaps.append(Gap(module.spec.origin or "", f"line {line} may open a library, but {obstacle}"))
+
+    def _mark_results(self, module: Module, number: int, asked: bool) -> None:
+        """Make relevant the names that a statement bound to a library, or to the news that there is none."""
+        for name in sorted(module.bound_by.pop(number, ())):
             value = module.variables.get(name)
-            if isinstance(value, Handle):
-                module.heat.loaders.add(name)
-            if isinstance(value, Handle) or (asked and not isinstance(value, Deferred | Namespace | Unknown)):
-                module.heat.add(name)
+            if isinstance(value, Handle) or (asked and not isinstance(value, Deferred | Module | Unknown)):
+                module.relevance.export(Lead(name, is_result=True))

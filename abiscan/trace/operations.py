@@ -6,13 +6,17 @@ import re
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
-from abiscan.trace.values import MAX_ITEMS, MAX_TEXT, UNKNOWN, Instance, Native, Unknown, Value, is_fact
+from abiscan import limits
+from abiscan.trace.values import UNKNOWN, Instance, Native, Unknown, Value, is_fact
 
 _OPERATORS: dict[type[ast.AST], Callable[[Value, Value], Value]] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Div: operator.truediv, ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod, ast.BitOr: operator.or_, ast.BitAnd: operator.and_, ast.Eq: operator.eq,
     ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge,
     ast.In: lambda item, whole: item in whole, ast.NotIn: lambda item, whole: item not in whole,
+}  # fmt: skip
+_GROWING: dict[type[ast.AST], Callable[[int, int], int]] = {
+    ast.Mult: operator.mul, ast.Pow: operator.pow, ast.LShift: operator.lshift,
 }  # fmt: skip
 _TEXT_METHODS = frozenset({
     "capitalize", "count", "decode", "encode", "endswith", "find", "isdigit", "lower", "lstrip", "partition",
@@ -22,11 +26,13 @@ _TEXT_METHODS = frozenset({
 _PATH_ATTRIBUTES = frozenset({"name", "parent", "parts", "stem", "suffix"})
 _PATH_METHODS = frozenset({"as_posix", "is_absolute", "joinpath", "with_name", "with_suffix"})
 _MUTATORS = frozenset({"append", "extend", "insert", "pop", "remove", "reverse", "setdefault", "update"})
-_WIDE_FIELD = re.compile(r"[%:][^a-zA-Z}]*(\d{3}|[*{])|\{[^}]*[.\[]")
+# A format whose result could be of any size, or that reads attributes.
+_UNSAFE_FORMAT = re.compile(r"\d{3}|\{[^{}]*[{.\[]")
+_UNSAFE_PERCENT = re.compile(r"[%)][-#0 +.\d]{0,12}(\d{3}|\*)")
 
 
 def attempt(function: Callable[..., Value], *arguments: Value, **options: Value) -> Value:
-    """An operation that would fail says more about abiscan's picture of the code than about the code."""
+    """Call a function. An error gives an unknown value, since it is more likely the trace's than the code's."""
     try:
         return function(*arguments, **options)
     except (TypeError, ValueError, LookupError, ArithmeticError, AttributeError):
@@ -39,22 +45,24 @@ def operate(op: ast.AST, left: Value, right: Value) -> Value:
             return UNKNOWN
         return (left is right) == isinstance(op, ast.Is)
     if isinstance(op, ast.Add) and type(left) is type(right) and isinstance(left, list | tuple):
-        return left + right if len(left) + len(right) <= MAX_ITEMS else UNKNOWN
+        return left + right if len(left) + len(right) <= limits.VALUE_ITEMS else UNKNOWN
     if isinstance(op, ast.In | ast.NotIn) and isinstance(right, dict):
         right = list(right)
     if not is_fact(left, right):
         return UNKNOWN
-    if isinstance(op, ast.Mult | ast.Pow | ast.LShift) and all(
-        isinstance(n, int) and 0 <= n <= 64 for n in (left, right)
-    ):
-        return left * right if isinstance(op, ast.Mult) else left**right if isinstance(op, ast.Pow) else left << right
-    if (
-        isinstance(op, ast.Mod)
-        and not isinstance(left, int)
-        and (not isinstance(left, str) or _WIDE_FIELD.search(left))
-    ):
+    if type(op) in _GROWING:
+        is_small = all(isinstance(number, int) and 0 <= number <= 1000 for number in (left, right))
+        return _GROWING[type(op)](left, right) if is_small else UNKNOWN
+    if isinstance(op, ast.Mod) and not isinstance(left, int) and not _is_safe_template(left, right):
         return UNKNOWN
     return attempt(_OPERATORS[type(op)], left, right) if type(op) in _OPERATORS else UNKNOWN
+
+
+def _is_safe_template(template: Value, values: Value) -> bool:
+    """Say whether `template % values` stays small."""
+    if not isinstance(template, str) or _UNSAFE_PERCENT.search(template) or re.search(r"[-#0 +.\d]{13}", template):
+        return False
+    return template.count("%") * len(repr(values)) <= 64 * limits.VALUE_CHARACTERS
 
 
 def subscript(whole: Value, key: Value) -> Value:
@@ -63,29 +71,25 @@ def subscript(whole: Value, key: Value) -> Value:
 
 
 def as_text(value: Value) -> Value:
-    if (
-        isinstance(value, Instance)
-        and isinstance(arguments := value.variables.get("args"), tuple)
-        and len(arguments) == 1
-    ):
+    """Return `str(value)`. For an exception that is its one argument."""
+    arguments = value.variables.get("args") if isinstance(value, Instance) else None
+    if isinstance(arguments, tuple) and len(arguments) == 1:
         value = arguments[0]
     return str(value) if is_fact(value) else UNKNOWN
 
 
 def member(value: Value, name: str, in_doubt: Callable[[], bool]) -> Value:
-    """An attribute of a string, container or path."""
+    """Return an attribute of a string, container or path."""
     if isinstance(value, str | bytes):
         if name in _TEXT_METHODS:
             return Native(attempt(getattr, value, name)) if hasattr(value, name) else UNKNOWN
-        if name in ("join", "replace") or (
-            name == "format" and isinstance(value, str) and not _WIDE_FIELD.search(value)
-        ):
+        if name in ("join", "replace") or (name == "format" and _is_safe_format(value)):
             return Native(lambda *args, **options: _grow(value, name, args, options))
     elif isinstance(value, PurePosixPath):
         if name in _PATH_ATTRIBUTES:
             return getattr(value, name)
         if name == "parents":
-            return list(value.parents)
+            return list(value.parents) if len(value.parts) <= limits.PATH_PARTS else UNKNOWN
         if name in _PATH_METHODS:
             return Native(getattr(value, name))
     elif isinstance(value, list | dict):
@@ -103,14 +107,21 @@ def member(value: Value, name: str, in_doubt: Callable[[], bool]) -> Value:
     return UNKNOWN
 
 
+def _is_safe_format(template: str | bytes) -> bool:
+    if not isinstance(template, str) or len(template) > limits.VALUE_CHARACTERS:
+        return False
+    fields = re.findall(r"\{[^}]*", template.replace("{{", ""))
+    return not any(_UNSAFE_FORMAT.search(field) for field in fields)
+
+
 def _grow(text: str | bytes, method: str, arguments: tuple[Value, ...], options: dict[str, Value]) -> Value:
-    if len(text) * len(repr((arguments, options))) > 64 * MAX_TEXT:
+    if len(text) * len(repr((arguments, options))) > 64 * limits.VALUE_CHARACTERS:
         return UNKNOWN
     return getattr(text, method)(*arguments, **options)
 
 
 def _mutate(whole: list[Value] | dict[Value, Value], method: str, arguments: tuple[Value, ...], unsure: bool) -> Value:
-    if method in ("index", "count") or len(whole) > MAX_ITEMS:
+    if method in ("index", "count") or len(whole) > limits.VALUE_ITEMS:
         return UNKNOWN
     compares = method in ("remove", "sort")
     known = is_fact(whole, arguments) if compares else method in ("append", "insert") or is_fact(arguments)

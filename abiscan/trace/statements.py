@@ -1,19 +1,18 @@
 """Runs statements and calls. Both sides of an unknown condition run *in doubt*: what they raise does not count."""
 
 import ast
-from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from abiscan.trace.expressions import Evaluator
-from abiscan.trace.operations import attempt, operate, poison
+from abiscan import limits
+from abiscan.trace.expressions import Evaluator, Host
+from abiscan.trace.operations import attempt, poison
 from abiscan.trace.values import (
     UNKNOWN,
     Function,
     Generator,
     Handle,
     Instance,
-    Opening,
     OutOfSteps,
     Raised,
     Scope,
@@ -25,8 +24,6 @@ from abiscan.trace.values import (
     truth,
 )
 
-MAX_CALL_DEPTH = 16
-STEPS_PER_QUICK_CALL = 100
 _UNBOUND = object()
 Changes = dict[tuple[Scope, str], Value]
 
@@ -49,26 +46,21 @@ class _Return(_Jump):
 
 
 class Interpreter(Evaluator):
-    def __init__(self) -> None:
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
         self.guards: list[Scope] = []  # the scope of each enclosing `try`
         self._journal: Changes | None = None  # earlier values of what the innermost doubtful branch has bound
         self._may_have_returned = False
         self._handling: list[Raised] = []
         self._on_yield: list[Callable[[Value], None]] = []
         self._depth = 0
-        self.thorough = False  # whether calls get more than a few steps
+        self.call_steps: int | None = None  # how far an outermost call is followed; None for to its end
+        self.was_cut_short = False  # set when calls nest too deep
         self._generators: dict[ast.AST, bool] = {}
-
-    @abstractmethod
-    def run_import(self, node: ast.Import | ast.ImportFrom, scope: Scope) -> None: ...
-
-    @abstractmethod
-    def recent_failures(self) -> Sequence[Opening]:
-        """The native failures that an explicit `raise` may be about."""
 
     @contextmanager
     def afresh(self) -> Iterator[None]:
-        """For a module's own statements, which do not depend on the condition that it was imported under."""
+        """Set the doubt aside: a module's own statements do not depend on the condition it was imported under."""
         saved = self.doubt, self._journal, self._may_have_returned, self._depth
         self.doubt, self._journal, self._depth = 0, None, 0
         try:
@@ -80,7 +72,7 @@ class Interpreter(Evaluator):
         scope = scope.declared.get(name, scope)
         if self._journal is not None:
             self._journal.setdefault((scope, name), scope.variables.get(name, _UNBOUND))
-        scope.variables[name] = value
+        scope.set(name, value)
 
     def assign(self, target: ast.expr, value: Value, scope: Scope) -> None:
         match target:
@@ -118,9 +110,11 @@ class Interpreter(Evaluator):
                 case ast.AnnAssign(target, _, initial) if initial:
                     self.assign(target, self.evaluate(initial, scope), scope)
                 case ast.AugAssign(target, op, value):
-                    self.assign(target, operate(op, self.evaluate(target, scope), self.evaluate(value, scope)), scope)
+                    self.assign(
+                        target, self._operate(op, self.evaluate(target, scope), self.evaluate(value, scope)), scope
+                    )
                 case ast.Import() | ast.ImportFrom():
-                    self.run_import(node, scope)
+                    self.host.run_import(node, scope)
                 case ast.If():
                     self._if(node, scope)
                 case ast.For() | ast.While():
@@ -138,9 +132,9 @@ class Interpreter(Evaluator):
                 case ast.Raise(error):
                     if error is None and self._handling:
                         raise self._handling[-1]
-                    raise Raised(self.evaluate(error, scope), self.recent_failures())
+                    raise Raised(self.evaluate(error, scope), self.host.recent_failures())
                 case ast.Assert(test) if truth(self.evaluate(test, scope)) is False:
-                    raise Raised(Unknown("AssertionError"), self.recent_failures())
+                    raise Raised(Unknown("AssertionError"), self.host.recent_failures())
                 case ast.Break():
                     raise _Break
                 case ast.Continue():
@@ -166,6 +160,9 @@ class Interpreter(Evaluator):
         jumps = [exit for exit in exits if isinstance(exit, _Jump)]
         if len(exits) == 2 and not jumps:
             raise exits[0]
+        for exit in exits:
+            if isinstance(exit, Raised):
+                self.host.dismiss(exit)
         # A branch that raises is taken not to happen: either way, what follows runs only after the other.
         possible = [(value, changes) for value, changes, exit in outcomes if not isinstance(exit, Raised)]
         for scope, name in {key: None for _, changes in possible for key in changes}:
@@ -220,13 +217,19 @@ class Interpreter(Evaluator):
                 if isinstance(node, ast.For):
                     self.assign(node.target, item, scope)
                 with suppress(_Continue):
-                    self.perhaps(node.body, scope) if item is UNKNOWN else self.run(node.body, scope)
+                    self._run_or_perhaps(node.body, scope, is_certain=item is not UNKNOWN)
         except _Break:
             pass
         else:
-            self.run(node.orelse, scope) if self.doubt == doubt else self.perhaps(node.orelse, scope)
+            self._run_or_perhaps(node.orelse, scope, is_certain=self.doubt == doubt)
         if not self._may_have_returned:
             self.doubt = doubt
+
+    def _run_or_perhaps(self, body: Sequence[ast.stmt], scope: Scope, is_certain: bool) -> None:
+        if is_certain:
+            self.run(body, scope)
+        else:
+            self.perhaps(body, scope)
 
     def _guarded(self, body: Callable[[], None], scope: Scope) -> Raised | None:
         self.guards.append(scope)
@@ -243,7 +246,10 @@ class Interpreter(Evaluator):
     def _try(self, node: ast.Try, scope: Scope) -> None:
         try:
             raised = self._guarded(lambda: self.run(node.body, scope), scope)
-            self._handle(raised, node.handlers, scope) if raised else self.run(node.orelse, scope)
+            if raised:
+                self._handle(raised, node.handlers, scope)
+            else:
+                self.run(node.orelse, scope)
         finally:
             self.run(node.finalbody, scope)
 
@@ -288,7 +294,7 @@ class Interpreter(Evaluator):
 
     def _class(self, node: ast.ClassDef, scope: Scope) -> Instance:
         made, inner = Instance([self.evaluate(base, scope) for base in node.bases], is_class=True), Scope(scope)
-        self.run([each for each in node.body if isinstance(each, ast.Assign | ast.AnnAssign)], inner)
+        self.run([each for each in node.body if not isinstance(each, ast.FunctionDef)], inner)
         made.variables.update(inner.variables)
         for each in reversed(node.body):  # so that a property's getter wins over its setter
             if isinstance(each, ast.FunctionDef):
@@ -318,9 +324,9 @@ class Interpreter(Evaluator):
             self._generators[node] = _yields(node.body)
         if self._generators[node]:
             return Generator(node, scope)
-        if self.thorough or self._depth:
+        if self.call_steps is None or self._depth:
             return self._run_body(node.body, scope)
-        left, self.steps = self.steps - STEPS_PER_QUICK_CALL, STEPS_PER_QUICK_CALL
+        left, self.steps = self.steps - self.call_steps, self.call_steps
         try:
             return self._run_body(node.body, scope)
         except OutOfSteps:
@@ -329,7 +335,8 @@ class Interpreter(Evaluator):
             self.steps = left + max(self.steps, 0)
 
     def _run_body(self, body: Sequence[ast.stmt], scope: Scope) -> Value:
-        if self._depth >= MAX_CALL_DEPTH:
+        if self._depth >= limits.CALL_DEPTH:
+            self.was_cut_short = True
             return UNKNOWN
         saved = self.doubt, self._may_have_returned, self._depth
         self._may_have_returned, self._depth = False, self._depth + 1
@@ -341,9 +348,10 @@ class Interpreter(Evaluator):
                 if returned.scope is not scope:
                     raise
                 result = returned.value
-            except Raised:
+            except Raised as raised:
                 if self.doubt == saved[0]:
                     raise
+                self.host.dismiss(raised)
             return UNKNOWN if self.doubt > saved[0] else result
         finally:
             self.doubt, self._may_have_returned, self._depth = saved
@@ -361,7 +369,7 @@ class Interpreter(Evaluator):
 
 
 def _yields(body: Sequence[ast.AST]) -> bool:
-    """Whether a body has a `yield` statement. Walking its expressions as well would cost more than running it."""
+    """Say whether a body has a `yield` statement. Walking its expressions as well would cost more than running it."""
     for node in body:
         if isinstance(getattr(node, "value", None), ast.Yield | ast.YieldFrom):
             return True

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from abiscan.environment.installation import Installation
-from abiscan.loader.linker import Linker
+from abiscan import limits
 from abiscan.loader.process import RTLD_GLOBAL, RTLD_LAZY, RTLD_NOLOAD, RTLD_NOW
-from abiscan.python.finder import Finder, Spec, is_standard
+from abiscan.python.finder import Spec, is_standard
+from abiscan.python.runtime import Runtime
 from abiscan.trace.operations import as_text
-from abiscan.trace.values import MAX_ITEMS, UNKNOWN, Instance, Native, Value, is_instance, truth
+from abiscan.trace.values import UNKNOWN, Instance, Native, Value, is_instance, truth
 
 # Attributes that code probes for to recognise Windows, PyPy or a frozen program.
 ABSENT = frozenset({
@@ -20,7 +20,6 @@ ABSENT = frozenset({
     "sys.getwindowsversion", "sys.pypy_version_info",
 })  # fmt: skip
 _TYPES: dict[str, type] = {"str": str, "bytes": bytes, "int": int, "list": list, "tuple": tuple, "dict": dict}
-_MAX_GLOB_FOLDERS = 500
 
 
 class _VersionInfo(NamedTuple):
@@ -34,7 +33,7 @@ def plain_object(**attributes: Value) -> Instance:
 
 
 def context(value: Value, swallows: Callable[[Value], Value] = lambda _: False) -> Instance:
-    """Something for a `with` statement."""
+    """Make a context manager."""
     return plain_object(__enter__=Native(lambda: value), __exit__=Native(lambda _, error, __: swallows(error), False))
 
 
@@ -122,9 +121,11 @@ _ANYWHERE: dict[str, Value] = {
 class StandardLibrary:
     """Values by dotted name. Those that a trace can change are the tracer's own."""
 
-    def __init__(self, installation: Installation, linker: Linker, finder: Finder) -> None:
+    def __init__(self, runtime: Runtime, step: Callable[[int], None]) -> None:
+        """`step` is told what reading the disk costs."""
+        installation, linker, finder = runtime.installation, runtime.linker, runtime.finder
+        self._step = step
         self._system, self._root, self._finder = installation.system, installation.root, finder
-        self._folders = installation.folders
         interpreter, layout, site = (
             installation.interpreter,
             linker.layout,
@@ -166,7 +167,7 @@ class StandardLibrary:
             "sysconfig.get_paths": Native(lambda: {**paths, UNKNOWN: UNKNOWN}),
             "site.getsitepackages": Native(lambda: list(installation.path.sites)),
             "os.getcwd": Native(lambda: self._system.cwd),
-            "os.listdir": Native(lambda path: self._root.names(self._absolute(path)) or UNKNOWN),
+            "os.listdir": Native(lambda path: self._names(self._absolute(path)) or UNKNOWN),
             "os.path.abspath": Native(lambda path: posixpath.normpath(self._absolute(path))),
             "os.path.realpath": Native(self._realpath),
             "os.path.exists": Native(self._exists),
@@ -204,17 +205,23 @@ class StandardLibrary:
             return UNKNOWN
         found = [""]
         for part in filter(None, self._absolute(pattern).split("/")):
-            if len(found) > _MAX_GLOB_FOLDERS:
+            if len(found) > limits.GLOB_FOLDERS:
                 return UNKNOWN
             found = [f"{folder}/{name}" for folder in found for name in self._matches(folder or "/", part)]
+        self._step(len(found))
         found = [path for path in found if self._root.kind(path)]
-        return found if len(found) <= MAX_ITEMS else UNKNOWN
+        return found if len(found) <= limits.VALUE_ITEMS else UNKNOWN
 
     def _matches(self, folder: str, part: str) -> Iterator[str]:
         if not re.search(r"[*?\[]", part):
             return iter([part])
-        names = fnmatch.filter(self._root.names(folder), part)
+        names = fnmatch.filter(self._names(folder), part)
         return (name for name in names if part.startswith(".") or not name.startswith("."))
+
+    def _names(self, folder: str) -> list[str]:
+        names = self._root.names(folder)
+        self._step(10 + len(names))
+        return names
 
     def _folder_of(self, package: str) -> str:
         spec = self._finder.find(package)

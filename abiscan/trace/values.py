@@ -4,14 +4,13 @@ import ast
 import builtins
 from collections.abc import Callable, Sequence
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple
+from typing import Any
 
-from abiscan.loader.objects import Fault, Load
+from abiscan import limits
+from abiscan.loader.objects import Load
+from abiscan.python.results import Observation
 
 Value = Any
-MAX_ITEMS = 2000
-MAX_TEXT = 1 << 16
-_SCALARS = (str, bytes, int, float, type(None), PurePosixPath)
 
 
 class Unknown:
@@ -32,6 +31,9 @@ class Scope:
         self.variables: dict[str, Value] = {}
         self.declared: dict[str, Scope] = {}  # names under `global` or `nonlocal`
         self.module: Scope = parent.module if parent else self
+
+    def set(self, name: str, value: Value) -> None:
+        self.variables[name] = value
 
 
 class Deferred:
@@ -75,20 +77,10 @@ class Handle:
         self.assigned: dict[str, Value] = {}  # attributes that the code has set on it
 
 
-class Opening(NamedTuple):
-    """One thing that Python code asked of the loader: an import, a library or a symbol."""
-
-    name: str
-    path: str | None
-    faults: Sequence[Fault]
-    load: Load | None
-    opener: str  # the source file that asked
-
-
 class Raised(Exception):
     """An exception in the traced code. `causes` are the native failures behind it."""
 
-    def __init__(self, error: Value, causes: Sequence[Opening] = ()) -> None:
+    def __init__(self, error: Value, causes: Sequence[Observation] = ()) -> None:
         self.error, self.causes = error, causes
 
     @property
@@ -105,7 +97,7 @@ def error(kind: str, message: Value = UNKNOWN) -> Instance:
 
 
 def is_instance(value: Value, kind: Value, depth: int = 0) -> bool | None:
-    """Whether an exception is of a class. None when that cannot be told."""
+    """Say whether an exception is of a class. Returns None when that cannot be told."""
     if isinstance(kind, tuple):
         answers = [is_instance(value, each, depth + 1) for each in kind[:16]] if depth < 2 else [None]
         return True if True in answers else None if None in answers else False
@@ -126,28 +118,38 @@ def builtin_exception(value: Value) -> type[BaseException] | None:
 
 
 def is_fact(*values: Value) -> bool:
-    """Whether values are plain, wholly known, and small enough to hand to Python's own operations."""
-    waiting, seen, text = list(values), 0, 0
+    """Say whether values are plain, wholly known, and small enough to hand to Python's own operations."""
+    waiting, items, characters = list(values), 0, 0
     while waiting:
         value = waiting.pop()
-        if isinstance(value, _SCALARS):
-            text += (
-                len(value)
-                if isinstance(value, str | bytes)
-                else len(str(value))
-                if isinstance(value, PurePosixPath)
-                else 0
-            )
-            if text > MAX_TEXT or (isinstance(value, int) and value.bit_length() > 128):
+        if isinstance(value, str | bytes):
+            characters += len(value)
+        elif isinstance(value, PurePosixPath):
+            characters += len(str(value))
+        elif isinstance(value, int):
+            if value.bit_length() > 128:
                 return False
-        elif isinstance(value, list | tuple | dict) and (seen := seen + len(value) + 1) <= MAX_ITEMS:
+        elif isinstance(value, list | tuple | dict):
+            items += len(value) + 1
             waiting += [*value, *value.values()] if isinstance(value, dict) else value
-        else:
+        elif not isinstance(value, float | None):
+            return False
+        if characters > limits.VALUE_CHARACTERS or items > limits.VALUE_ITEMS:
             return False
     return True
 
 
+def cost_of(value: Value) -> int:
+    """Return the steps that making or searching a value is worth, so that time and memory follow the steps."""
+    if isinstance(value, str | bytes):
+        return len(value) >> 8
+    if isinstance(value, PurePosixPath):
+        return len(str(value)) >> 6
+    return len(value) >> 2 if isinstance(value, list | tuple | dict) else 0
+
+
 def truth(value: Value) -> bool | None:
+    """Return `bool(value)`, or None where that is unknown."""
     if isinstance(value, Unknown | Generator):
         return None
     if isinstance(value, list | dict) and value and all(isinstance(item, Unknown) for item in value):
@@ -156,5 +158,5 @@ def truth(value: Value) -> bool | None:
 
 
 def merge(first: Value, second: Value) -> Value:
-    """What a name holds when either value is possible."""
+    """Return what a name holds when either value is possible."""
     return first if first is second or (is_fact(first, second) and first == second) else UNKNOWN

@@ -1,0 +1,119 @@
+"""Searches of Python source that are far quicker than parsing it, and that err only towards finding too much."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+_NAME = rb"[\w\x80-\xff]+"
+_DOTTED = rb"[\w.\x80-\xff]+"
+# The lines that go on with a statement: indented ones, comments, and the ends of brackets and strings.
+_REST = rb"""[^\n]*(?:\n(?=[\s#)\]}'"])[^\n]*)*"""
+_NEVER_RUNS = rb"""async[ \t]|if (?:\w+\.)?TYPE_CHECKING:|if __name__ ?== ?['"]__main__['"]:"""
+_TOP_LEVEL = re.compile(rb"""\n(?=[^\s#)\]}'"@])(?:(?:def|class)[ \t]+%b|(?!%b)%b)""" % (_NAME, _NEVER_RUNS, _REST))
+_BODY = re.compile(_REST)
+_METHOD = re.compile(rb"\n([ \t]+)def[ \t]+(%b)[^\n]*(?:\n(?=\1[ \t)]|[\r\n#])[^\n]*)*" % _NAME)
+
+_LISTED_NAMES = rb"\([^)#]*(?:#[^\n]*\n[^)#]*)*|[^\n#;\\]*(?:\\\r?\n[^\n#;\\]*)*"
+_STATEMENT = rb"(?:from[ \t]*(%b)[ \t\\\r\n]+)?import\b[ \t]*(%b)" % (_DOTTED, _LISTED_NAMES)
+_IMPORT_AT_LINE_START = re.compile(rb"\n([ \t]*)" + _STATEMENT)
+_IMPORT_INSIDE_LINE = re.compile(rb"([;:])[ \t]*" + _STATEMENT)
+_ALIAS = re.compile(r"#[^\n]*|([\w.]+|\*)(?:\s+as\s+(\w+))?")
+
+# Matched against the reversed text: a search that starts at the bracket is many times faster.
+_CALL = re.compile(rb"\((%b)" % _DOTTED)
+_CALL_WITHOUT_ARGUMENTS = re.compile(rb"\)\((%b)" % _DOTTED)
+
+
+class Import(NamedTuple):
+    """One import statement, as it is written."""
+
+    indent: bytes  # empty at the margin, where no condition or `try` surrounds it
+    module: bytes  # what follows `from`; empty for a plain import
+    names: bytes  # what follows `import`
+
+
+def top_level(data: bytes) -> bytes:
+    """Return the top-level statements of a file, each between newlines. Of a definition only the name is kept."""
+    return b"".join([*_TOP_LEVEL.findall(b"\n" + data), b"\n"])
+
+
+def defines(code: bytes, name: bytes) -> bool:
+    """Say whether top-level code defines a function or class."""
+    return b"\ndef %b\n" % name in code or b"\nclass %b\n" % name in code
+
+
+def imports_in(code: bytes) -> list[Import]:
+    """Find the import statements in some code, whose first line is not looked at."""
+    count = code.count(b"import")
+    found = _IMPORT_AT_LINE_START.findall(code) if count else []
+    if count > len(found):
+        found += _IMPORT_INSIDE_LINE.findall(code)
+    return list(map(Import._make, found))
+
+
+@lru_cache(maxsize=4096)
+def listed_names(names: bytes) -> dict[str, str]:
+    """Return the names that the text after `import` binds, each with the name that it imports."""
+    return {alias or name: name for name, alias in _ALIAS.findall(names.decode("utf-8", "replace")) if name}
+
+
+def calls_in(code: bytes) -> dict[bytes, bool]:
+    """Return the dotted names that some code calls, and for each whether it is ever called without arguments."""
+    backwards = code[::-1]
+    calls = {name[::-1]: False for name in set(_CALL.findall(backwards))}
+    calls.update((name[::-1], True) for name in _CALL_WITHOUT_ARGUMENTS.findall(backwards))
+    return calls
+
+
+def definition(data: bytes, name: bytes, method: bytes = b"") -> bytes:
+    """Return the text of a top-level function; for a class, that of one method or else of its constructor."""
+    if (start := _line_starting(data, b"def %b(" % name)) >= 0:
+        return _body_at(data, start)
+    start = max(_line_starting(data, b"class %b(" % name), _line_starting(data, b"class %b:" % name))
+    body = _body_at(data, start) if start >= 0 else b""
+    if b"import" not in body:
+        return b""
+    wanted = (method,) if method else (b"__init__", b"__new__")
+    return b"".join(each[0] for each in _METHOD.finditer(body) if each[2] in wanted)
+
+
+def _line_starting(data: bytes, text: bytes) -> int:
+    if data.startswith(text):
+        return 0
+    at = data.find(b"\n" + text)
+    return at + 1 if at >= 0 else -1
+
+
+def _body_at(data: bytes, start: int) -> bytes:
+    match = _BODY.match(data, start)
+    return match[0] if match else b""
+
+
+def absolute_name(name: str, package: str) -> str | None:
+    """Resolve a name that may start with dots. Returns None for one that leads out of the top-level package."""
+    if not name.startswith("."):
+        return name
+    relative = name.lstrip(".")
+    level, parts = len(name) - len(relative), package.split(".") if package else []
+    if level > len(parts):
+        return None
+    base = ".".join(parts[: len(parts) - level + 1])
+    return f"{base}.{relative}" if relative else base
+
+
+def named_modules(statement: Import, package: str) -> Iterator[tuple[str, dict[str, str]]]:
+    """Yield each module that a statement names, by its absolute name, and what a `from` statement takes from it."""
+    if not statement.module:
+        yield from ((name, {}) for name in listed_names(statement.names).values())
+    elif module := absolute_name(statement.module.decode("utf-8", "replace"), package):
+        yield module, listed_names(statement.names)
+
+
+def bindings(statement: Import, package: str) -> dict[str, str]:
+    """Return the names that a statement binds, each with the absolute dotted name of what it stands for."""
+    names = listed_names(statement.names)
+    if not statement.module:
+        return names
+    module = absolute_name(statement.module.decode("utf-8", "replace"), package)
+    return {local: f"{module}.{name}" for local, name in names.items()} if module else {}

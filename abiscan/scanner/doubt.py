@@ -1,0 +1,137 @@
+"""A second attempt for a file that lacks something which code that could not be followed may have loaded."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from abiscan.data.packages import FRAMEWORKS, MAIN_FEATURES, OPENED_AFTER
+from abiscan.data.suppliers import stem
+from abiscan.loader.library import Library
+from abiscan.loader.objects import Loaded, LoaderFault
+from abiscan.loader.process import RTLD_GLOBAL, RTLD_NOW, Process
+from abiscan.python.results import Gap, Observation, Trace, missing_libraries
+from abiscan.python.runtime import Runtime
+from abiscan.scanner.candidates import Candidate, Prober
+from abiscan.scanner.packages import Package, Packages
+
+
+class SecondAttempt(NamedTuple):
+    observation: Observation
+    gap: Gap | None  # what it had to assume, if it then loads
+
+
+class Doubt:
+    """Gives the files of one traced package the benefit of the doubt."""
+
+    def __init__(self, runtime: Runtime, packages: Packages, prober: Prober, package: Package, trace: Trace) -> None:
+        self._runtime, self._packages, self._prober = runtime, packages, prober
+        self._package, self._trace = package, trace
+
+    def retry(self, candidate: Candidate, last: Observation, opened: bool, cut_short: bool) -> SecondAttempt | None:
+        """Try a file again with what lies elsewhere in the environment, if unseen code may have loaded that.
+
+        `opened` says that the ordinary import opens it, and `cut_short` that the trace stopped at a failure which did
+        not stand.
+        """
+        if last.kind not in (LoaderFault.MISSING_LIBRARY, LoaderFault.SYMBOL):
+            return None
+        process = self._trace.process.fork()
+        folder, _, name = candidate.path.rpartition("/")
+        if sibling := OPENED_AFTER.get(name):
+            process.dlopen(f"{folder}/{sibling}", RTLD_NOW | RTLD_GLOBAL)
+        supplied = []
+        if last.kind is LoaderFault.SYMBOL:
+            supplied = _promote_definer(last, self._possible_definers(candidate, opened), process)
+        elif sibling or self._may_have_loaded(candidate, last, opened, cut_short):
+            supplied = preload_libraries(self._runtime, last.missing, process)
+        if not supplied:
+            return None
+        observation = self._prober.observe(candidate.path, candidate.module, process)
+        if observation.faults or sibling:
+            return SecondAttempt(observation, None)
+        reason = f"it loads if the package's code has loaded {', '.join(supplied)}"
+        return SecondAttempt(observation, Gap(candidate.path, reason))
+
+    def is_own(self, module: str) -> bool:
+        """Say whether a module belongs to the package, or to another of its distribution."""
+        other = self._packages.of(module)
+        return other.name == self._package.name or other.distribution is self._package.distribution
+
+    def _may_have_loaded(self, candidate: Candidate, last: Observation, opened: bool, cut_short: bool) -> bool:
+        trace = self._trace
+        suppliers = set[str]().union(*map(self._packages.suppliers, last.missing))
+        unseen = any(
+            self.is_own(module) or self._packages.of(module).name in suppliers
+            for module in trace.guessers | trace.lost_in
+        )
+        if unseen or cut_short or not (candidate.module or opened):
+            return not MAIN_FEATURES.search(candidate.path)
+        return self._may_be_loaded_from_c(candidate, last.missing)
+
+    def _may_be_loaded_from_c(self, candidate: Candidate, sonames: list[str]) -> bool:
+        """Say whether another module of the distribution could load a library, since its own code cannot be traced."""
+        can_be_imported = any(
+            each.module and not each.alone.faults for soname in sonames for each in self._packages.bringers(soname)
+        ) or any(
+            self._packages.of(name).mentions_opener
+            for soname in sonames
+            for name in self._packages.suppliers(soname) - {candidate.package}
+        )
+        for other in self._packages.modules.values():
+            if other.distribution is not candidate.distribution or other.alone.faults:
+                continue
+            library = self._runtime.linker.shelf.get(other.path)
+            calls = {name for name, _ in library.elf.required} if isinstance(library, Library) else set()
+            if b"dlopen" in calls or (can_be_imported and any(name.startswith(b"PyImport_Import") for name in calls)):
+                return not MAIN_FEATURES.search(candidate.path)
+        return False
+
+    def _possible_definers(self, candidate: Candidate, opened: bool) -> list[Loaded]:
+        catalogue = self._runtime.installation.catalogue
+        near = catalogue.dependencies(candidate.distribution)
+        if not self._trace.scope_is_known:
+            near = near | {candidate.distribution}
+        elif candidate.module and not opened and self._package.may_promote_later:
+            # A function that is called later may make a framework global before it imports this module.
+            near = near | {catalogue.by_name[name] for name in FRAMEWORKS if name in catalogue.by_name}
+            near = near - {candidate.distribution}
+        else:
+            return []
+        sound = (each.alone for each in self._packages.candidates.values() if each.distribution in near)
+        return [loaded for each in sound if not each.faults and each.load for loaded in each.load.scope]
+
+    def may_be_pointed_to(self, cause: Observation) -> bool:
+        """Say whether a library that code opens in vain is shipped by a package that it imports, and may say where."""
+        fault = cause.faults[0]
+        if cause.path or fault.kind is not LoaderFault.MISSING_LIBRARY or fault.user:
+            return False
+        files = self._runtime.installation.inventory.files
+        holders = {file.package.partition(".")[0] for file in files if stem(file.name) == stem(fault.name)}
+        holders -= {"", self._package.name.partition(".")[0]}
+        origin = self._package.spec and self._package.spec.origin
+        code = b"".join(self._runtime.source(path).data for path in {cause.opener, origin} if path)
+        return any(f"import {name}".encode("utf-8", "replace") in code for name in holders)
+
+
+def preload_libraries(runtime: Runtime, sonames: Iterable[str], process: Process) -> list[str]:
+    """Load those of some libraries that lie somewhere in the environment. Returns their names."""
+    return [soname for soname in sonames if _preload(runtime, soname, process, set())]
+
+
+def _preload(runtime: Runtime, soname: str, process: Process, tried: set[str]) -> bool:
+    tried.add(soname)
+    for file in runtime.installation.inventory.by_name.get(soname, ()):
+        if isinstance(process.linker.shelf.get(file.path), Library):
+            for needed in missing_libraries(process.attempt(file.path).faults):
+                if needed not in tried:
+                    _preload(runtime, needed, process, tried)
+            if not process.dlopen(file.path).faults:
+                return True
+    return False
+
+
+def _promote_definer(last: Observation, candidates: Iterable[Loaded], process: Process) -> list[str]:
+    """Make global the object that defines the first missing symbol. Returns its name."""
+    definer = process.linker.binder.definer(last.faults[0].symbols[0], candidates)
+    if definer is None or process.dlopen(definer.path, RTLD_NOW | RTLD_GLOBAL).faults:
+        return []
+    return [f"{definer.path.rpartition('/')[2]} with RTLD_GLOBAL"]
