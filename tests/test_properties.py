@@ -110,7 +110,7 @@ STATEMENTS = [
     "z = [\n    1,\n]",
     's = """a\\""""',
     "else_where = 1",
-    "t = r'''\\d'''  # it's",
+    "t = r'''\\t'''  # it's",
 ]
 
 

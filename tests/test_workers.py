@@ -1,35 +1,55 @@
 """The report does not depend on who did the work."""
 
 import os
-from dataclasses import replace
+import pickle
+from dataclasses import dataclass, field, fields, replace
 
-from abiscan.scanner import alone as census
+import pytest
+
+from abiscan.python.results import Gap, Inspection, Observation
+from abiscan.scanner import alone
 from abiscan.scanner.workers import share
-from testdata.parts import other_package
+from testdata.parts import init_py, other_package
 from testdata.scenarios import EXT, LIBS, A, alpha, stale_alpha
 from tests.support import shown
 
 
-def test_workers_give_the_report_of_one_process(make, monkeypatch):
-    built, reports = make(stale_alpha("other/libs"), other_package(A, runpath=LIBS), alpha(), EXT), []
+def by_workers_alone(own, shared, workers):
+    """This process waits, so that the workers get every shared task."""
+    return share([*own, lambda: os.wait() and alone.Batch()] if workers else own, shared, workers)
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [("", ("warning", "import-order")), ("ctypes.CDLL('libzbar.so.77')", ("error", "missing-library"))],
+)
+def test_workers_give_the_report_of_one_process(code, expected, make, monkeypatch):
+    built, reports = make(stale_alpha("other/libs"), other_package(A, runpath=LIBS), alpha(), EXT, init_py(code)), []
+    monkeypatch.setattr(alone, "share", by_workers_alone)
     for workers in (0, 3):
-        monkeypatch.setattr(census, "spare_processors", lambda count=workers: count)
-        # This process dawdles, so that the workers get every task.
-        monkeypatch.setattr(
-            census, "share", lambda n, work, w, first: share(n, work, w, lambda: (first(), w and os.wait()))
-        )
+        monkeypatch.setattr(alone, "spare_processors", lambda count=workers: count)
         reports.append(replace(built.scan(), seconds=0))
     assert reports[0] == reports[1]
-    assert shown(reports[0]) == [("warning", "import-order")]
+    assert shown(reports[0]) == [expected]
 
 
-def test_the_tasks_of_a_worker_that_dies_are_done_here():
-    parent, done = os.getpid(), []
+def test_the_work_of_a_worker_that_dies_is_done_here(make, monkeypatch):
+    built = make(alpha(), EXT, init_py("ctypes.CDLL('libzbar.so.77')"))
+    expected = replace(built.scan(), seconds=0)
+    monkeypatch.setattr(alone, "spare_processors", lambda: 1)
+    monkeypatch.setattr(alone, "share", by_workers_alone)
+    monkeypatch.setattr(alone.Batch, "__reduce__", lambda _: os._exit(1))
+    assert replace(built.scan(), seconds=0) == expected
 
-    def work(number):
-        if os.getpid() != parent:
-            os._exit(1)
-        done.append(number)
 
-    assert share(5, work, 1, os.wait) == {}
-    assert sorted(done) == [0, 1, 2, 3, 4]
+@dataclass(frozen=True, eq=False)
+class Extended(Observation):
+    added_later: list = field(default_factory=list)
+
+
+def test_every_field_of_an_observation_reaches_the_main_process():
+    sent = Extended("m", "/m.so", inspection=Inspection(gap=Gap("/m.so", "why")), brings={A: 1}, added_later=[2])
+    received = pickle.loads(pickle.dumps(alone.Batch({"m": sent}))).modules["m"]
+    assert [getattr(received, each.name) for each in fields(sent)] == [
+        getattr(sent, each.name) for each in fields(sent)
+    ]

@@ -75,9 +75,8 @@ class Source:
         match = _DEFINITION.match(self.data, self.starts[number])
         return match and (match[1] or b"").decode("utf-8", "replace")
 
-    def is_function(self, number: int) -> bool:
-        """Say whether a statement defines a function, whose body does not run with the module."""
-        return self.defined_name(number) is not None and not self.data.startswith(b"class", self.starts[number])
+    def is_class(self, number: int) -> bool:
+        return bool(self.defined_name(number)) and self.data.startswith(b"class", self.starts[number])
 
     def tree(self, number: int) -> list[ast.stmt] | None:
         """Parse a statement. Returns None where that cannot be done."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from abiscan.data.openers import WORDS
 from abiscan.python.finder import Spec
-from abiscan.python.outline import package_of
+from abiscan.python.outline import Outline, package_of
 from abiscan.python.runtime import Runtime
 from abiscan.python.text import Import, bindings, named_modules
 from abiscan.scanner.absent import AbsentModules
@@ -78,6 +78,13 @@ class ImportGraph:
         if new:
             self._spread_relevance(set(new))
 
+    def relevance(self, spec: Spec) -> Relevance | None:
+        """Return what is known of a module's leads, those that it imports included."""
+        if spec != self._finder.find(spec.name):
+            return None
+        self.link([spec.name])
+        return self._relevance.get(spec.name)
+
     def reach(self, start: str, goals: Sequence[Set[str]], barriers: Sequence[Set[str]]) -> set[str] | None:
         """Return all that an import reaches without passing a barrier, or None if that includes a goal."""
         seen, frontier = {start}, {start}
@@ -127,11 +134,8 @@ class ImportGraph:
         imports = {parent} if parent else set()
         if spec is None or not spec.origin or not spec.origin.endswith(".py"):
             return Node(frozenset(imports), is_absent=not (spec and spec.origin) and bool(self._absent.get(name)))
-        outline, package = self._runtime.outlines.of(spec), package_of(spec)
-        has_unknown_import = raises = False
-        for number, (statement, home) in enumerate(
-            [*zip(outline.statements, repeat(package)), *outline.effect.imports]
-        ):
+        outline, has_unknown_import, raises = self._runtime.outlines.of(spec), False, False
+        for number, (statement, home) in enumerate(_statements(outline, spec)):
             key = statement.module, statement.names, home if statement.module.startswith(b".") else ""
             if key not in self._targets:
                 self._targets[key] = self._resolve(statement, home)
@@ -197,7 +201,6 @@ class ImportGraph:
             relevance = self._relevance[name := waiting.pop()]
             if relevance.acting:
                 self.acting.add(name)
-                relevance.add_results()
             # An importer that calls a method named like an opener has been marked for that.
             leads = {lead for lead in relevance.exported if lead.method not in WORDS} - passed_on.setdefault(
                 name, set()
@@ -218,8 +221,8 @@ class ImportGraph:
         leads = {lead for lead in offered if lead.name.encode("utf-8", "replace") in data}
         outline = self._runtime.outlines.of(spec) if leads or b"import *" in data else None
         spelt: list[Lead] = []
-        for statement in outline.statements if outline else ():
-            for local, meaning in bindings(statement, package_of(spec)).items():
+        for statement, package in _statements(outline, spec) if outline else ():
+            for local, meaning in bindings(statement, package).items():
                 if meaning == f"{module}.*":
                     self._relevance_of(importer).exported.update(offered)
                     return list(offered)
@@ -228,3 +231,8 @@ class ImportGraph:
                 else:
                     spelt += [lead for lead in leads if meaning == f"{module}.{lead.name}"]
         return spelt
+
+
+def _statements(outline: Outline, spec: Spec) -> list[tuple[Import, str]]:
+    """Return a module's own import statements and then those that it runs by calls, each with its package."""
+    return [*zip(outline.statements, repeat(package_of(spec))), *outline.effect.imports]

@@ -116,7 +116,8 @@ class Pruning:
             if reached is None:
                 return True
             self.cleared |= reached
-        debug.say("prune", f"{package.name} reaches nothing that may fail or open a library")
+        if package.distribution is not self.groundwork.runtime.installation.catalogue.python:
+            debug.say("skip", f"`import {package.name}` reaches nothing that may fail or open a library")
         return False
 
     def selector(self, package: Package, process: Process, wanted: Iterable[str] = ()) -> Selector:

@@ -11,8 +11,10 @@ from abiscan.python.finder import Spec
 from abiscan.python.results import Failure, Inspection, ModuleFault, Observation, Trace
 from abiscan.scanner.absent import AbsentModules
 from abiscan.scanner.candidates import Prober
+from abiscan.scanner.graph import ImportGraph
 from abiscan.scanner.packages import Package
 from abiscan.scanner.pruning import Groundwork, Policy, Selector
+from abiscan.trace.relevance import Relevance
 
 if TYPE_CHECKING:
     from abiscan.trace.importer import ImportState
@@ -55,7 +57,7 @@ class Tracer:
     ) -> tuple[Trace, list[str]]:
         from abiscan.trace.importer import Importer  # a small, sound environment never needs the interpreter
 
-        importer = Importer(self._runtime, process, _Guide(selector, self._prober, self._absent))
+        importer = Importer(self._runtime, process, _Guide(selector, self._graph, self._prober, self._absent))
         journal, failures = importer.journal, list[Failure]()
 
         def run(name: str, is_ordinary: bool) -> None:
@@ -128,8 +130,8 @@ class Tracer:
 class _Guide:
     """All that the importer asks of the scan."""
 
-    def __init__(self, selector: Selector, prober: Prober, absent: AbsentModules) -> None:
-        self._selector, self._prober, self._absent = selector, prober, absent
+    def __init__(self, selector: Selector, graph: ImportGraph, prober: Prober, absent: AbsentModules) -> None:
+        self._selector, self._graph, self._prober, self._absent = selector, graph, prober, absent
 
     def follows(self, spec: Spec, state: "ImportState") -> bool:
         return self._selector.follows(spec, state)
@@ -139,6 +141,9 @@ class _Guide:
 
     def observed(self, observation: Observation) -> None:
         self._selector.observed(observation)
+
+    def relevance(self, spec: Spec) -> Relevance | None:
+        return self._graph.relevance(spec)
 
     def inspect(self, name: str, path: str, load: Load) -> Inspection:
         return self._prober.inspect(name, path, load)

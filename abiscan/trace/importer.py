@@ -17,6 +17,7 @@ from abiscan.trace.ctypes_model import CtypesModel
 from abiscan.trace.journal import Journal
 from abiscan.trace.module import Module
 from abiscan.trace.names import Names
+from abiscan.trace.relevance import Relevance
 from abiscan.trace.statements import Interpreter
 from abiscan.trace.values import UNKNOWN, Deferred, Native, Raised, Scope, Unknown, Value, error
 
@@ -41,6 +42,9 @@ class Guide(Protocol):
 
     def known_failure(self, name: str, state: ImportState) -> Sequence[Observation]:
         """Return the causes, if importing a module here is sure to fail as it did before."""
+
+    def relevance(self, spec: Spec) -> Relevance | None:
+        """Return what is already known of the names in a module that lead to a library."""
 
     def inspect(self, name: str, path: str, load: Load) -> Inspection: ...
 
@@ -227,7 +231,7 @@ class Importer:
             self._open_module(spec, raises="ImportError")
         if not spec.origin or not spec.origin.endswith(".py"):
             return Module(spec, Source(bytes)) if spec.locations or not spec.origin else Unknown(name)
-        module = self._modules[name] = Module(spec, self._runtime.source(spec.origin))
+        module = self._modules[name] = Module(spec, self._runtime.source(spec.origin), self._guide.relevance(spec))
         if follows:
             yield self._run_module(module)
         return module

@@ -17,17 +17,18 @@ from abiscan.trace.values import Scope, Value
 
 
 class Module(Scope):
-    def __init__(self, spec: Spec, source: Source) -> None:
+    def __init__(self, spec: Spec, source: Source, known: Relevance | None = None) -> None:
+        """`known` is its relevance, if that has been worked out before."""
         super().__init__(None)
         self.spec, self.source, self.package = spec, source, package_of(spec)
         self.variables.update(__name__=spec.name, __package__=self.package, __file__=spec.origin)
         if spec.locations:
             self.variables["__path__"] = list(spec.locations)
+        self._known = known
         self.is_followed = False  # as opposed to only being read for a value
         self.position: int | None = None  # the statement that is running; None before and after
         self.steps_used = 0
         self.ran: set[int] = set()
-        self.bound_by: dict[int, set[str]] = {}
         self.star_imports: list[Value] = []
         self._bound_at: dict[str, int] = {}
         self._may_import: set[int] = set()
@@ -36,17 +37,16 @@ class Module(Scope):
 
     def set(self, name: str, value: Value) -> None:
         super().set(name, value)
-        self._bound_at[name] = at = len(self.source) if self.position is None else self.position
-        self.bound_by.setdefault(at, set()).add(name)
+        self._bound_at[name] = len(self.source) if self.position is None else self.position
 
     @cached_property
     def relevance(self) -> Relevance:
-        return Relevance(self.source)
+        return self._known.copy() if self._known else Relevance(self.source)
 
     @property
     def exported(self) -> list[Lead]:
         """Its names that lead to a library."""
-        return sorted(self.relevance.exported) if self.is_followed else []
+        return sorted(self.relevance.exported) if self.is_followed or self._known else []
 
     @property
     def has_steps(self) -> bool:
@@ -66,7 +66,7 @@ class Module(Scope):
 
     def may_open(self, number: int) -> bool:
         """Say whether a statement mentions anything that leads to a library."""
-        return self.is_followed and number in self.relevance.statements
+        return bool(self.is_followed or self._known) and number in self.relevance.statements
 
     def steps_for_a_call(self, number: int) -> int | None:
         """Return how far each call in a statement is followed; None for to its end."""

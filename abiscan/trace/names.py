@@ -13,12 +13,10 @@ from abiscan.trace.ctypes_model import CtypesModel
 from abiscan.trace.journal import Journal
 from abiscan.trace.module import Module
 from abiscan.trace.operations import as_text
-from abiscan.trace.relevance import Lead
 from abiscan.trace.statements import Interpreter
 from abiscan.trace.stdlib_model import ABSENT, StandardLibrary
 from abiscan.trace.values import (
     UNKNOWN,
-    Deferred,
     Handle,
     Instance,
     Native,
@@ -97,6 +95,8 @@ class Names:
         return self.values.get(f"*.{name}") or (Unknown(dotted) if len(dotted) < 200 else UNKNOWN)
 
     def _module_attribute(self, module: Module, name: str) -> Value:
+        if self._interpreter.call_steps is not None and any(map(module.source.is_class, module.due(name))):
+            return UNKNOWN  # another module's class is slow to parse, and this statement opens nothing
         self._settle(module, name)
         if name in module.variables:
             return self._interpreter.resolve(module.variables[name])
@@ -166,16 +166,12 @@ class Names:
             module.position, interpreter.steps, interpreter.call_steps = saved
 
     def run_statement(self, module: Module, number: int, on_demand: bool = False, in_full: bool = False) -> None:
-        journal = self._journal
-        asked_before = len(journal.observations) + len(journal.guessers)
         # A value that a statement waits for is worked out as fully as that statement.
         in_full = in_full or (on_demand and self._interpreter.call_steps is None)
         with self.at_statement(module, number, None if in_full else module.steps_for_a_call(number)):
             obstacle = self._run(module, number)
         if obstacle and module.is_followed and not on_demand:
             self._give_up(module, number, obstacle)
-        if module.may_open(number):
-            self._mark_results(module, number, asked=len(journal.observations) + len(journal.guessers) > asked_before)
 
     def _run(self, module: Module, number: int) -> str | None:
         """Run a statement. Returns what kept it from being followed to its end, if anything did."""
@@ -202,10 +198,3 @@ class Names:
             line = module.source.data.count(b"\n", 0, module.source.starts[number]) + 1
             self._journal.lost_in.add(module.spec.name)
             self._journal.gaps.append(Gap(module.spec.origin or "", f"line {line} may open a library, but {obstacle}"))
-
-    def _mark_results(self, module: Module, number: int, asked: bool) -> None:
-        """Make relevant the names that a statement bound to a library, or to the news that there is none."""
-        for name in sorted(module.bound_by.pop(number, ())):
-            value = module.variables.get(name)
-            if isinstance(value, Handle) or (asked and not isinstance(value, Deferred | Module | Unknown)):
-                module.relevance.export(Lead(name, is_result=True))

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterable, Iterator
+from copy import copy
 from typing import NamedTuple
 
 from abiscan import limits
@@ -41,8 +42,14 @@ class Relevance:
         if source.mentions_opener:
             self.add(lead for word in WORDS for lead in (Lead(word), Lead("", word)))
 
+    def copy(self) -> "Relevance":
+        other = copy(self)
+        other.statements, other.acting = self.statements.copy(), self.acting.copy()
+        other.exported, other._leads = self.exported.copy(), self._leads.copy()
+        return other
+
     def add(self, leads: Iterable[Lead]) -> None:
-        """Mark the statements that use some leads, and those that use any definition or alias that does."""
+        """Mark the statements that use some leads, and those that use any definition, alias or result of those."""
         waiting = list(leads)
         while waiting and len(self._leads) < limits.RELEVANT_NAMES:
             lead = waiting.pop()
@@ -58,16 +65,6 @@ class Relevance:
         self.exported.add(lead)
         self.add([lead])
 
-    def add_results(self) -> None:
-        """Assume that whatever an acting statement gets from a call is a result. A trace finds out which are."""
-        done: set[int] = set()
-        while waiting := self.acting - done:
-            done |= waiting
-            names = {name for number in waiting if number in self._uses for name in self._uses[number].results}
-            names.update(name for name, at in self._source.declared_global.items() if self.statements.intersection(at))
-            for name in names:
-                self.export(Lead(name, is_result=True))
-
     def _visit(self, number: int, lead: Lead) -> list[Lead]:
         """Mark a statement if it uses a lead. Returns the leads that it defines."""
         source, tree = self._source, self._source.tree(number)
@@ -78,13 +75,18 @@ class Relevance:
             return []
         uses = self._uses[number] = self._uses.get(number) or _Uses(tree)
         found = list(uses.leads_from(lead))
-        if lead.spelling in uses.now:
-            self.acting.add(number)
-        if lead.spelling in uses.now or found:
-            self.statements.add(number)
         # The functions that merely use a library are many, and importers call them long after the import.
         self.exported.update(each for each in found if not each.is_result or each.name in uses.imported.values())
-        return found
+        results = set()
+        if found and not lead.is_result:  # a function that opens a library may keep it in a global
+            results = {name for name, numbers in source.declared_global.items() if number in numbers}
+        if lead.spelling in uses.now:
+            self.acting.add(number)
+            results |= uses.results if not lead.is_result else set()
+        if lead.spelling in uses.now or found:
+            self.statements.add(number)
+        self.exported.update(Lead(name, is_result=True) for name in results)
+        return found + [Lead(name, is_result=True) for name in results]
 
 
 class _Uses:
@@ -94,7 +96,7 @@ class _Uses:
         nodes = list(outside_functions(tree))
         self.now = _spellings(nodes)  # what it reads as it runs
         self.imported: dict[str, str] = {}  # what it imports from a module, and as what
-        self.results: set[str] = set()  # what it assigns from calls
+        self.results: set[str] = set()  # what it assigns that may come of opening a library
         self._assigned: list[tuple[str, ast.expr]] = []
         self._definitions: list[ast.FunctionDef | ast.ClassDef] = []
         self._read: dict[ast.AST, set[str]] = {}
@@ -109,7 +111,7 @@ class _Uses:
                 targets = node.targets if isinstance(node, ast.Assign) else [node.target]
                 names = [each.id for target in targets for each in ast.walk(target) if isinstance(each, ast.Name)]
                 self._assigned += [(name, node.value) for name in names]
-                self.results.update(names if isinstance(node.value, ast.Call) else ())
+                self.results.update(names if _may_be_a_result(node.value) else ())
 
     def leads_from(self, lead: Lead) -> Iterator[Lead]:
         """Yield the names that this statement makes leads of, given another."""
@@ -139,6 +141,13 @@ class _Uses:
         if node not in self._read:
             self._read[node] = _spellings(_executed(node))
         return lead.spelling in self._read[node]
+
+
+def _may_be_a_result(value: ast.expr) -> bool:
+    """Say whether a value may be a library, or a flag that says if there is one."""
+    if isinstance(value, ast.Constant):
+        return value.value is None or isinstance(value.value, bool)
+    return isinstance(value, ast.Call | ast.IfExp | ast.BoolOp | ast.Compare)
 
 
 def _executed(node: ast.AST) -> Iterator[ast.AST]:

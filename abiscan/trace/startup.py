@@ -89,6 +89,9 @@ class StartupGuide:
     def known_failure(self, name: str, state: "ImportState") -> Sequence[Observation]:
         return ()
 
+    def relevance(self, spec: Spec) -> None:
+        return None
+
     def inspect(self, name: str, path: str, load: Load) -> Inspection:
         return Inspection()
 
