@@ -44,7 +44,7 @@ def scan(
     baseline: Path | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Report:
-    """Scan environments, packages, wheels or images; with no target, the active environment.
+    """Scan environments, packages, wheels or images; with no target, the running, active or project's environment.
 
     The options are those of the command line, but pyproject.toml is not read. `progress` is told the bytes read and
     the bytes in all of an image. Raises ScanError if nothing could be scanned; where only some targets could not,
@@ -63,26 +63,37 @@ def scan(
         try:
             with _scanning() as cleanup:
                 for selection in resolve(batch, options, cleanup, progress or _no_progress):
-                    diagnosed = diagnose(selection, ignores)
-                    report += _report(selection, diagnosed, len(report.environments))
+                    try:
+                        diagnosed = diagnose(selection, ignores)
+                    except ScanError as error:  # the target's other environments are still scanned
+                        report += _unscanned(batch, error)
+                        continue
+                    report += report_of(selection, diagnosed, len(report.environments))
                     hidden = (each.symptom for each in diagnosed.ignored if each.symptom.severity != "note")
                     ignored |= {(selection.system.image, each.code, *each.files) for each in hidden}
         except ScanError as error:
-            name = batch[0] if len(batch) == 1 and batch[0] not in str(error) else ""
-            report += Report(unscanned=(Skipped(name, str(error)),))
+            report += _unscanned(batch, error)
     if not report.environments:
         raise ScanError("; ".join(map(str, report.unscanned)))
     return replace(report, ignored=len(ignored), seconds=time.perf_counter() - started)
 
 
-def diagnose(selection: "Selection", ignores: "Ignores | None" = None) -> Diagnosed:
-    """Scan one environment, find the cause of each problem, and plan the actions for those that are not ignored."""
+def _unscanned(batch: Sequence[str], error: ScanError) -> Report:
+    name = batch[0] if len(batch) == 1 and batch[0] not in str(error) else ""
+    return Report(unscanned=(Skipped(name, str(error)),))
+
+
+def diagnose(selection: "Selection", ignores: "Ignores | None" = None, exhaustive: bool = False) -> Diagnosed:
+    """Scan one environment, find the cause of each problem, and plan the actions for those that are not ignored.
+
+    `exhaustive` follows every import to its end, which is slow and must give the same answer.
+    """
     from abiscan.diagnosis.diagnose import diagnose_scan
     from abiscan.diagnosis.findings import plan
     from abiscan.environment.interpreter import BrokenInterpreter
 
     try:
-        scanned = _scan(selection)
+        scanned = _scan(selection, exhaustive)
         found = diagnose_scan(scanned, selection.refused)
     except BrokenInterpreter as broken:
         from abiscan.diagnosis.causes.interpreter import CannotStart, cannot_start
@@ -92,16 +103,17 @@ def diagnose(selection: "Selection", ignores: "Ignores | None" = None) -> Diagno
     return Diagnosed(scanned, plan(kept, selection.system.variables), ignored)
 
 
-def _scan(selection: "Selection") -> "Scan":
+def _scan(selection: "Selection", exhaustive: bool = False) -> "Scan":
     """Decide how each native file fares. Every scan starts here."""
     from abiscan.environment.installation import Installation
     from abiscan.python.runtime import Runtime
+    from abiscan.scanner.pruning import Exhaustive, Pruning
     from abiscan.scanner.run import scan_environment
 
-    return scan_environment(Runtime(Installation(selection)))
+    return scan_environment(Runtime(Installation(selection)), Exhaustive if exhaustive else Pruning)
 
 
-def _report(selection: "Selection", diagnosed: Diagnosed, number: int) -> Report:
+def report_of(selection: "Selection", diagnosed: Diagnosed, number: int) -> Report:
     """Word one environment's part of the report, in which `number` is its place."""
     from abiscan.diagnosis.findings import findings
     from abiscan.diagnosis.overview import overview

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from abiscan.environment.installation import Installation
 from abiscan.remedy.package import Package
 from abiscan.remedy.shell import join
-from abiscan.sources.local import on_path
+from abiscan.sources.interpreters import on_path
 
 _MARKERS = {"apt": "/etc/debian_version", "apk": "/etc/alpine-release", "dnf": "/etc/dnf", "yum": "/etc/yum.conf"}
 _UV_OPTIONS = {"--force-reinstall": "--reinstall", "--no-cache-dir": "--no-cache"}

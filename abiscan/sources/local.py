@@ -8,7 +8,6 @@ from abiscan.environment.installation import Selection
 from abiscan.errors import ScanError
 from abiscan.roots.base import System
 from abiscan.sources.interpreters import behind_shim, full_path, is_environment, python_in
-from abiscan.sources.interpreters import on_path as on_path
 
 
 def select(system: System, target: str, python: str | None) -> Iterator[Selection]:
