@@ -1,0 +1,183 @@
+"""The project and the tool that an environment belongs to. A change lasts only if it is made through them."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from abiscan.environment.installation import Installation
+from abiscan.environment.interpreter import ancestors
+from abiscan.roots.base import Root, System
+from abiscan.sources.interpreters import on_path, prefix_of
+from abiscan.sources.managers import managed_prefixes
+from abiscan.sources.projects import is_project, project_around, pythons_of
+
+if TYPE_CHECKING:
+    from abiscan.sources.declarations import Declared
+
+_DEEPEST_PREFIX = 3  # below its project, as in .pixi/envs/default
+_PLAIN_FILES = ("requirements.txt", "requirements.in", "pyproject.toml", "constraints.txt")
+_CONDA_FILES = ("environment.yml", "environment.yaml")
+_CONDA_PROGRAMS = ("conda", "mamba", "micromamba")
+# Another host's URL may hold a token, so only Anaconda's channels are named.
+_CHANNEL = re.compile(
+    r'"url": *"https://(?:conda\.anaconda\.org/(?:t/[^/"]+/)?(?P<name>[\w.-]+(?:/label/[\w.-]+)?)'
+    r'|repo\.anaconda\.com/pkgs/\w+)/[\w-]+/[^/"]+"'
+    r'|"channel": *"(?P<bare>[\w-]+)"',
+    re.ASCII,
+)
+
+
+class Tool(Enum):
+    """What installs an environment's packages. Each value is the start of its commands."""
+
+    PIP = "pip"
+    UV_PIP = "uv pip"
+    UV = "uv"
+    POETRY = "poetry"
+    PDM = "pdm"
+    PIPENV = "pipenv"
+    PIXI = "pixi"
+    CONDA = "conda"  # or mamba or micromamba: see `Conda.program`
+
+
+# The tools that put an environment back to their lock file: that file, and the files that they make it from.
+_LOCKING = {
+    Tool.UV: ("uv.lock", ("pyproject.toml",)),
+    Tool.POETRY: ("poetry.lock", ("pyproject.toml",)),
+    Tool.PDM: ("pdm.lock", ("pyproject.toml",)),
+    Tool.PIPENV: ("Pipfile.lock", ("Pipfile",)),
+    Tool.PIXI: ("pixi.lock", ("pixi.toml", "pyproject.toml")),
+}
+
+
+@dataclass(frozen=True)
+class Conda:
+    """How to change a conda prefix."""
+
+    root: Root
+    prefix: str
+    program: str  # conda, mamba or micromamba
+
+    def channel(self, package: str = "python") -> str:
+        """Name the channel that a package came from, or else Python's. Empty for a private one."""
+        records = {name.rsplit("-", 2)[0]: name for name in self.root.names(f"{self.prefix}/conda-meta")}
+        record = records.get(package) or records.get("python")
+        found = _CHANNEL.search(self.root.text(f"{self.prefix}/conda-meta/{record}")) if record else None
+        return (found["name"] or found["bare"] or "defaults") if found else ""
+
+
+@dataclass(frozen=True)
+class Project:
+    """An environment outside any project has a tool too, and no folder or files."""
+
+    root: Root
+    tool: Tool
+    folder: str | None = None
+    files: tuple[str, ...] = ()  # those that declare its requirements; a locking tool edits the first
+    lock: str | None = None  # the tool's lock file, which may not exist yet
+    conda: Conda | None = None  # if its Python is conda's or pixi's, even under a venv
+    environment: str = ""  # pixi's name for it
+
+    @property
+    def is_locked(self) -> bool:
+        """Whether its tool would undo a plain `pip install`."""
+        return self.tool in _LOCKING
+
+    @cached_property
+    def requirements(self) -> tuple["Declared", ...]:
+        """All that its files declare, whatever the markers."""
+        from abiscan.sources.declarations import read_declarations, workspace_members  # packaging is slow to import
+
+        members = workspace_members(self.root, self.folder) if self.folder and self.tool is Tool.UV else []
+        found = (each for file in (*self.files, *members) for each in read_declarations(self.root, file))
+        return tuple(dict.fromkeys(found))
+
+    def declared(self, name: str) -> list["Declared"]:
+        """List its requirements on one package, by the normalised name."""
+        return [each for each in self.requirements if each.name == name]
+
+
+def find_project(installation: Installation) -> Project:
+    """Work out which project an environment belongs to, and which tool manages it."""
+    system, root, prefix = installation.system, installation.root, installation.interpreter.prefix
+    catalogue = installation.catalogue
+    conda = (
+        Conda(root, catalogue.conda.prefix, _conda_program(system, catalogue.conda.prefix)) if catalogue.conda else None
+    )
+    installers = {each.installer.lower().partition(" ")[0] for each in catalogue.all}
+    folder = next((each for each in _candidates(installation) if _owns(system, each, prefix, installers)), None)
+
+    if folder and (tool := _locking_tool(system, folder, prefix, installers)):
+        lock, files = _LOCKING[tool]
+        name = posixpath.basename(prefix) if tool is Tool.PIXI else ""
+        return Project(root, tool, folder, _existing(root, folder, files)[:1], f"{folder}/{lock}", conda, name)
+    if conda and installation.interpreter.venv is None:
+        return Project(root, Tool.CONDA, folder, _existing(root, folder, _CONDA_FILES + _PLAIN_FILES), conda=conda)
+    is_uvs = "uv" in installers and not ("pip" in installers and "pip" in catalogue.by_name)
+    return Project(
+        root, Tool.UV_PIP if is_uvs else Tool.PIP, folder, _existing(root, folder, _PLAIN_FILES), conda=conda
+    )
+
+
+def _existing(root: Root, folder: str | None, names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(path for name in names if folder and root.is_file(path := posixpath.join(folder, name)))
+
+
+def _candidates(installation: Installation) -> Iterator[str]:
+    """Yield the folders that could be an environment's project: around it, around the user, or installed in it."""
+    system, prefix = installation.system, installation.interpreter.prefix
+    yield from islice(ancestors(prefix), 1, 1 + _DEEPEST_PREFIX)
+    if named := system.root.text(f"{prefix}/.project").strip():  # Pipenv and virtualenvwrapper write it
+        yield named
+    for start in (system.cwd, *installation.path.added_by):
+        if project := project_around(system, start):
+            yield project.folder
+
+
+def _owns(system: System, folder: str, prefix: str, installers: set[str]) -> bool:
+    root = system.root
+    if not is_project(root, folder):
+        return False
+    if any(_is_same(root, prefix_of(python), prefix) for python in pythons_of(system, folder)):
+        return True
+    # Poetry and PDM install into whichever environment is active, or into an image's own Python.
+    is_here = folder in ancestors(system.cwd) and not managed_prefixes(system, folder)
+    return is_here and any(name in installers and root.is_file(f"{folder}/{name}.lock") for name in ("poetry", "pdm"))
+
+
+def _locking_tool(system: System, folder: str, prefix: str, installers: set[str]) -> Tool | None:
+    """Choose among the lock files of a project. One that came with a clone is no proof that its tool is in use."""
+    root = system.root
+    locks = {tool for tool, (lock, _) in _LOCKING.items() if root.is_file(f"{folder}/{lock}")}
+    if _is_same(root, posixpath.dirname(prefix), f"{folder}/.pixi/envs"):
+        return Tool.PIXI
+    uv_prefix = posixpath.join(folder, system.variables.get("UV_PROJECT_ENVIRONMENT") or ".venv")
+    if Tool.UV in locks and "uv" in installers and _is_same(root, uv_prefix, prefix):
+        return Tool.UV
+    # Poetry before 1.4 and Pipenv install through pip. PDM can install through uv.
+    if Tool.POETRY in locks and ("poetry" in installers or folder not in ancestors(prefix)):
+        return Tool.POETRY
+    if Tool.PDM in locks and ("pdm" in installers or root.is_file(f"{folder}/.pdm-python")):
+        return Tool.PDM
+    if Tool.PIPENV in locks and root.is_file(f"{prefix}/.project"):
+        return Tool.PIPENV
+    return None
+
+
+def _is_same(root: Root, first: str, second: str) -> bool:
+    return root.realpath(first) == root.realpath(second)
+
+
+def _conda_program(system: System, prefix: str) -> str:
+    """Prefer the program that last changed a prefix, if it is still to be had."""
+    history = system.root.text(f"{prefix}/conda-meta/history")
+    used = re.findall(r"^# cmd: \S*?\b(conda|mamba|micromamba)(?:-env|/__main__\.py)? ", history, re.MULTILINE)[-1:]
+    # Their installers define shell functions, and leave the programs' paths in these variables.
+    activated = [posixpath.basename(system.variables.get(name, "")) for name in ("CONDA_EXE", "MAMBA_EXE")]
+    present = [name for name in _CONDA_PROGRAMS if name in activated or any(on_path(system, name))]
+    return str(next(iter([name for name in used if name in present] or present or used), "conda"))
