@@ -20,6 +20,14 @@ class LoggedFailure(NamedTuple):
     name: str = ""  # whatever else the message singles out
     package: str = ""  # the import package at fault
     frame: str = ""  # the last installed file in the traceback above it
+    # For a failure inside a module's start-up:
+    module: str = ""  # the compiled module that was starting
+    tool: str = ""  # whose check refused it, such as pybind11
+    kind: str = ""  # which check that was, where a code has several
+    provider: str = ""  # the other party: a module, package or library
+    expected: str = ""  # the size, signature or release that it was built for
+    found: str = ""  # and the one that it met
+    in_import: bool = False  # a crash came while a module was being loaded
 
 
 class Logged(NamedTuple):
