@@ -31,7 +31,7 @@ class _Siblings:
 
     @cached_property
     def working_variants(self) -> set[str]:
-        return {_variant(each) for each in self.all if not each.faults}
+        return {variant_of(each) for each in self.all if not each.faults}
 
 
 class _Failure(NamedTuple):
@@ -93,7 +93,7 @@ def _is_absent_and_needed(failure: _Failure) -> bool:
     if outcome.kind is ModuleFault.MISSING_FILE:
         return outcome.opened or bool(outcome.module and siblings.all_are_gone)
     if outcome.kind is ModuleFault.NO_INIT and outcome.is_entry_point:
-        if _variant(outcome) in siblings.working_variants and not outcome.opened:
+        if variant_of(outcome) in siblings.working_variants and not outcome.opened:
             return False
         return outcome.opened or all(each.opened or each.kind is ModuleFault.NO_INIT for each in siblings.all)
     return False
@@ -107,7 +107,7 @@ def _is_opened_by_nothing(failure: _Failure) -> bool:
 def _is_an_unused_variant(failure: _Failure) -> bool:
     outcome = failure.outcome
     is_the_chosen_one = outcome.opened and outcome.kind is not LoaderFault.MISSING_LIBRARY
-    return not is_the_chosen_one and _variant(outcome) in failure.siblings.working_variants
+    return not is_the_chosen_one and variant_of(outcome) in failure.siblings.working_variants
 
 
 def _leaves_nothing_that_loads(failure: _Failure) -> bool:
@@ -205,7 +205,7 @@ def _severity(failure: _Failure) -> Severity:
     return "note"
 
 
-def _variant(outcome: Outcome) -> str:
+def variant_of(outcome: Outcome) -> str:
     """Return a name that files share if they differ only in the CUDA, FFmpeg or processor that they are for."""
     pattern = _BUILT_FOR if outcome.module else rf"{_BUILT_FOR}|\d+$"
     name = basename(outcome.path)
