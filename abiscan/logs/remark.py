@@ -12,6 +12,7 @@ _LAUNCHER_ONLY = (
     "the script with plain `python`, pass `--tee 3` to torchrun, or decorate main() with "
     "`torch.distributed.elastic.multiprocessing.errors.record`."
 )
+_CRASH_ONLY = "To see where Python crashed, run it again with PYTHONFAULTHANDLER=1 and explain that log."
 _EXCEPTION = re.compile(
     r"(?<![\w.])(?:\w+\.){0,12}(?:[A-Z]\w{0,60})?(?:[a-zA-Z]Error|Exception)(?:: ?\S.*|:?$)"
     r"|^(?:KeyboardInterrupt|Segmentation fault|Illegal instruction|Bus error|Fatal Python error:).*",
@@ -31,6 +32,8 @@ def remark_on(log: bytes) -> str:
         advice = _LAUNCHER_ONLY
     if not exceptions:
         return f"{_NOTHING} {advice}"
+    if exceptions[-1].startswith(("Segmentation fault", "Bus error")):
+        advice = f"{_CRASH_ONLY} {advice}"
     last = _URL_SECRET.sub("", (own or exceptions)[-1][: 10 * _LONGEST])
     if len(last) > _LONGEST:
         last = f"{last[:_LONGEST]}..."

@@ -24,6 +24,27 @@ def squeezed(data: bytes) -> bytes:
 
 _TRIGGERS = {squeezed(form.trigger.encode()): CONTEXT.get(form.trigger, b"") for form in FORMS}
 
+# A trigger of 15 letters covers one whole 8-byte word of the text, wherever it starts. So one pass over those words
+# stands in for a search for each of the long triggers.
+_WORD = 8
+_SHORT = [trigger for trigger in _TRIGGERS if len(trigger) < 2 * _WORD - 1]
+
+
+def _words(letters: bytes) -> memoryview:
+    return memoryview(letters)[: len(letters) - len(letters) % _WORD].cast("Q")
+
+
+_WORDS_OF_LONG = {
+    trigger: {_words(trigger[start:])[0] for start in range(_WORD)} for trigger in _TRIGGERS if trigger not in _SHORT
+}
+_ALL_WORDS = set[int]().union(*_WORDS_OF_LONG.values())
+
+
+def _triggers_in(letters: bytes) -> list[bytes]:
+    met = _ALL_WORDS.intersection(_words(letters))
+    likely = [trigger for trigger, words in _WORDS_OF_LONG.items() if not met.isdisjoint(words)]
+    return [trigger for trigger in _SHORT + likely if trigger in letters]
+
 
 class Window(NamedTuple):
     """A part of a log, and whether a message may run over its edges."""
@@ -69,10 +90,7 @@ class Sieve:
         return Window(self._log[start:end], cut_at_start=start > 0, cut_at_end=end < len(self._log))
 
     def _has_new_trigger(self, block: bytes) -> bool:
-        letters = squeezed(block)
-        present = [
-            trigger for trigger, context in _TRIGGERS.items() if trigger in letters and re.search(context, block)
-        ]
+        present = [trigger for trigger in _triggers_in(squeezed(block)) if re.search(_TRIGGERS[trigger], block)]
         if not present:
             return False
         block += b"\n"

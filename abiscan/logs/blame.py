@@ -1,0 +1,71 @@
+"""Names the package at fault in a logged failure, from the traceback around its message."""
+
+import re
+
+from abiscan.diagnosis.logged import LoggedFailure
+
+TRACEBACK = 6000  # how far from a message its frames are looked for
+_FRAME = re.compile(r"(/[^\s\"':]{0,300}?)/(?:site|dist)-packages/(?:[^/\s\"]+\.egg/)?([\w.]+)([^\s\"':]*)")
+# Files that load or look up native code on behalf of their caller.
+_NOT_AT_FAULT = ("/_ops.py", "/_classes.py", "/_multiarray_umath.py", "/library.py", "/_library/")
+_CYTHON_FRAME = re.compile(r" in init ([\w.]*\w)")
+
+# CPython: faulthandler.c and traceback.c. The innermost frame comes first, and other threads may come before.
+_THREAD = re.compile(r"(?:Current thread \w+ (?:\[[^]]{0,80}\] )?|Stack )\(most recent call first\): ")
+_DUMPED_FRAME = re.compile(r'(?:Garbage-collecting )?File "([^"]{1,600})", line (?:\d+|\?+) in \S+ ?')
+_PYTHONS_OWN = re.compile(r"<frozen |.*/lib(?:64)?/python3[\d.]*t?/(?!(?:site|dist)-packages/)")
+_IMPORT_COMMAND = re.compile(
+    r"""(?:-c ["']|>>> )(?:import (\w+)[\w.]*(?: as \w+)?|from (\w+)[\w.]* import \w+)["']? $"""
+)
+_COMMAND_CHARACTERS = 200
+
+
+def blame_exception(failure: LoggedFailure, above: str) -> LoggedFailure:
+    """Blame the file in the message, or else the last frame above it. `above` ends with the message."""
+    culprit = _FRAME.search(failure.file or failure.library)
+    if culprit is None and "/lib-dynload/" not in failure.file:
+        for frame in _FRAME.finditer(above):
+            if not _is_messenger(failure, frame[2]) and not any(part in frame[3] for part in _NOT_AT_FAULT):
+                culprit = frame
+    if failure.tool == "Cython" and not failure.module:
+        # Cython's frames have the paths of the machine that built it, and so only the module's name tells.
+        start = max(culprit.end() if culprit else 0, above.rfind("Traceback"))
+        failure = failure._replace(module=["", *_CYTHON_FRAME.findall(above, start)][-1])
+    package = failure.package
+    if not package and "." in failure.module:
+        package = failure.module.partition(".")[0]
+    if culprit is None:
+        return failure._replace(package=package or failure.module)
+    return failure._replace(package=package or culprit[2].partition(".")[0], frame=culprit[0])
+
+
+def _is_messenger(failure: LoggedFailure, package: str) -> bool:
+    """Whether a package only raises the error about its caller."""
+    if failure.code == "numpy-abi":
+        return package == "numpy"
+    return package == "google" and "protobuf" in failure.tool + failure.kind
+
+
+def blame_death(failure: LoggedFailure, above: str, below: str) -> LoggedFailure:
+    """Blame the innermost frame of faulthandler's trace below a message, or else an import that was typed above it."""
+    files = _dumped_files(below)
+    if not files:
+        typed = _IMPORT_COMMAND.search(above[-_COMMAND_CHARACTERS:])
+        return failure._replace(package=typed[1] or typed[2], in_import=True) if typed else failure
+    innermost = next((file for file in files if not _PYTHONS_OWN.match(file)), "")
+    installed = _FRAME.match(innermost)
+    return failure._replace(
+        package=installed[2].partition(".")[0] if installed else "",
+        frame=innermost if installed or not innermost.startswith("<") else "",
+        in_import=files[0].startswith("<frozen importlib"),
+    )
+
+
+def _dumped_files(text: str) -> list[str]:
+    """List the files on the stack of the thread that got the signal."""
+    thread = _THREAD.search(text)
+    files, at = [], thread.end() if thread else len(text)
+    while frame := _DUMPED_FRAME.match(text, at):
+        files.append(frame[1])
+        at = frame.end()
+    return files
