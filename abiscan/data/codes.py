@@ -58,6 +58,67 @@ CODES = {
         "built for. Most refuse to import; some pybind11 and Rust modules import and then give wrong results.",
         "Upgrade the package, or install a NumPy that it was built for.",
     ),
+    "cython-abi": Code(
+        "A Cython module was built against another release of a module that it uses",
+        "As it starts, a Cython module fetches classes and C functions from other compiled modules, and compares "
+        "their sizes and signatures with those that it was compiled for. A class that grew only draws a warning, "
+        "but corrupts memory if the module subclasses it.",
+        "Install the release that the module was built for, move to a release of the module that suits what is "
+        "installed, or rebuild it.",
+    ),
+    "registered-twice": Code(
+        "Two modules register the same name in one process",
+        "pybind11, nanobind, protobuf, LLVM and torch each keep one registry for the process. Two packages that "
+        "bring the same C++ type or .proto file, or two copies of one package, cannot both enter it.",
+        "Remove the second copy, upgrade both packages, or use them in separate processes.",
+    ),
+    "unknown-type": Code(
+        "A module builds on a C++ type that no module has registered",
+        "The module that binds the type was not imported first, or it keeps its types in another registry because "
+        "it was built with another pybind11, nanobind or compiler.",
+        "Import the other package first, or install releases of the two that were built together.",
+    ),
+    "initialized-twice": Code(
+        "A module that can start only once was started again",
+        "It was taken out of sys.modules and imported again, imported under a second name, or imported in a second "
+        "interpreter of one process, as mod_wsgi does.",
+        "Import it once, early, in the main interpreter. A later release may have no such limit.",
+    ),
+    "version-check": Code(
+        "A package's own check refuses a library or another package",
+        "As it starts, the package compares the release that it was built for with the one that it finds.",
+        "Install matching releases, or rebuild the package against what is installed.",
+    ),
+    "start-up-failed": Code(
+        "A module's init function failed",
+        "The loader accepted the file, and then its own start-up gave up without saying why. Most often a package "
+        "that it uses is of another release than it was built for.",
+        "Install the releases that the package requires, which `pip check` shows, or upgrade it.",
+    ),
+    "crash": Code(
+        "Compiled code crashed Python",
+        "A signal such as SIGSEGV or SIGABRT ended the process. During an import, the usual reasons are a library "
+        "of another release and a clash with a package that was imported before.",
+        "Scan the environment, and import the package alone and first to see whether another one is involved.",
+    ),
+    "unmet-requirement": Code(
+        "A compiled package requires another release of a compiled package",
+        "The installed release lies outside the range that the package declares, in a way that often breaks compiled "
+        "code. No failure was found, and only a real import can tell.",
+        "Install a release in that range, or a release of the package that accepts the installed one.",
+    ),
+    "shared-files": Code(
+        "Two installations wrote the same native files",
+        "Two distributions, or two releases of one, record the same path with different contents. The later one "
+        "overwrote some files of the earlier and left the rest, so that files of two builds are loaded together.",
+        "Remove both, and install the one that you need.",
+    ),
+    "symbol-capture": Code(
+        "A package's global symbols take the place of another package's own",
+        "One package opens its libraries with RTLD_GLOBAL. A library that is loaded later and has its own copy of "
+        "the same C++ code, such as LLVM, then calls the first copy instead, and may crash.",
+        "Import them in the order that the finding names, or use them in separate processes.",
+    ),
     "import-order": Code(
         "Two packages work only when imported in a certain order",
         "A process holds one library per soname, and the first to be loaded serves everyone. Two packages bring "
@@ -84,7 +145,8 @@ CODES = {
     ),
     "unsupported-cpu": Code(
         "A library needs a newer processor",
-        "The library is marked as needing an x86-64 level that this processor does not reach.",
+        "The library is marked as needing an x86-64 level that this processor does not reach, or the process died "
+        "of an instruction that the processor lacks.",
         "Install a build for a lower level, or rebuild it without -march=native.",
     ),
     "broken-interpreter": Code(

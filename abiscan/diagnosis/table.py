@@ -86,9 +86,20 @@ KINDS = (
     ),
     Kind("damaged-file", (LoaderFault.BAD_FILE, LoaderFault.TRUNCATED), ("wrong_copy.ByVariable", "file.Damaged")),
     Kind("executable-stack", (LoaderFault.EXECUTABLE_STACK,), ("wrong_copy.ByVariable", "file.ExecutableStack")),
-    Kind("static-tls", (LoaderFault.STATIC_TLS,), ("wrong_copy.ByVariable", "file.StaticTls")),
-    Kind("unsupported-cpu", (LoaderFault.CPU,), ("wrong_copy.ByVariable", "file.UnsupportedCpu")),
+    Kind("static-tls", (LoaderFault.STATIC_TLS,), ("wrong_copy.ByVariable", "start_up.NoTlsSlot", "file.StaticTls")),
+    Kind(
+        "unsupported-cpu",
+        (LoaderFault.CPU,),
+        ("wrong_copy.ByVariable", "crash.IllegalInstruction", "file.UnsupportedCpu"),
+    ),
     Kind("numpy-abi", (ModuleFault.NUMPY,), ("numpy.NumpyTooOld", "numpy.BuiltForNumpy1")),
+    Kind("cython-abi", (ModuleFault.CYTHON,), ("cython.SharedType", "cython.MixedModules", "cython.OtherExporter")),
+    Kind("registered-twice", (), ("registry.RegisteredTwice",)),
+    Kind("unknown-type", (), ("registry.UnknownType",)),
+    Kind("initialized-twice", (), ("start_up.InitializedTwice",)),
+    Kind("version-check", (), ("version_check.FailedCheck",)),
+    Kind("start-up-failed", (), ("start_up.NoReasonGiven",)),
+    Kind("crash", (), ("crash.Crash",)),
     Kind("extension-not-loaded", (), ("torch.HiddenFailure",)),
 )
 

@@ -1,6 +1,8 @@
 """A log's report: its failures grouped by cause, and diagnosed from a scan where one is possible."""
 
 import os
+import re
+import sys
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 
@@ -12,12 +14,19 @@ from abiscan.diagnosis.symptoms import Symptom
 from abiscan.diagnosis.table import causes_of
 from abiscan.environment.distribution import normalise
 from abiscan.logs.parse import find_failures
+from abiscan.logs.parties import with_other_party
 from abiscan.logs.remark import remark_on
 from abiscan.logs.repair import repair
+from abiscan.logs.start_up import GROWTH_WARNING
 from abiscan.model import Evidence, Finding, Report
 from abiscan.wording import basename, listed, natural
 
 _CONSEQUENCES = ("extension-not-loaded", "missing-file")  # these often follow from another failure in the same log
+# Only a real import shows these, so a scan can neither confirm nor deny them.
+_BEYOND_A_SCAN = ("registered-twice", "unknown-type", "initialized-twice", "version-check")
+_WITHOUT_A_REASON = ("crash", "start-up-failed")  # whatever else is wrong with the package may be the reason
+_SUSPICIONS = ("unmet-requirement", "shared-files", "symbol-capture")  # they foretell no message of their own
+_CYTHON_FRAME = re.compile(r"^.{1,30} in init \S+ (?:\?\?\? )?\w+Error: ")  # some patterns start with it
 _NOT_HERE = "The environment here does not show this: it has changed, or the job set other variables"
 
 
@@ -32,23 +41,32 @@ def explain_log(log: bytes, scan: Callable[[str | None], Report | None]) -> Repo
         if finding := next((each for each in scanned.findings if _explains(each, logged)), None):
             confirmed.append(replace(finding, severity="error"))
         else:
-            unconfirmed.append(_diagnose(logged))
+            first = with_other_party(logged.first, scanned.modules)
+            unconfirmed.append(_diagnose(Logged([first, *logged.failures[1:]])))
     from_log = findings(plan(unconfirmed, variables={}))
     if scanned.environments:
-        from_log = tuple(replace(each, cause=f"{each.cause}. {_NOT_HERE}") for each in from_log)
+        from_log = tuple(map(_not_shown_here, from_log))
     return replace(scanned, findings=tuple(dict.fromkeys([*confirmed, *from_log])))
+
+
+def _not_shown_here(finding: Finding) -> Finding:
+    """Say that the scan does not bear a finding out, if it could have."""
+    if finding.code in (*_BEYOND_A_SCAN, *_WITHOUT_A_REASON, "unsupported-cpu"):
+        return finding
+    return replace(finding, cause=f"{finding.cause}. {_NOT_HERE}")
 
 
 def _site_on_this_machine(groups: list[Logged]) -> str | None:
     for logged in groups:
         for failure in logged.failures:
-            if failure.frame and os.path.isfile(failure.frame):
+            if "-packages" in failure.frame and os.path.isfile(failure.frame):
                 start, packages, _ = failure.frame.partition("-packages")
                 return start + packages
     return None
 
 
 def _by_cause(failures: list[LoggedFailure]) -> list[Logged]:
+    failures = _with_crashes_explained(failures)
     symbols = repair(list(dict.fromkeys(each.symbol for each in failures if each.code == "undefined-symbol")))
     direct = [each for each in failures if each.code not in _CONSEQUENCES]
     direct = [each._replace(symbol=symbols.get(each.symbol, each.symbol)) for each in direct]
@@ -62,13 +80,44 @@ def _by_cause(failures: list[LoggedFailure]) -> list[Logged]:
     groups: dict[Hashable, list[LoggedFailure]] = {}
     group_of_detail: dict[tuple[str, str], Hashable] = {}
     for failure in direct:
-        package = "" if failure.code == "numpy-abi" else failure.package  # one upgrade breaks them all
-        key: Hashable = failure.code, package, bool(driver_symbols(failure.library))
+        key: Hashable = failure.code, _party(failure), bool(driver_symbols(failure.library))
         # One missing symbol or library is one cause, wherever it surfaces.
         if detail := failure.symbol or failure.version or failure.library:
             key = group_of_detail.setdefault((failure.code, detail), key)
         groups.setdefault(key, []).append(failure)
     return [Logged(sorted(group, key=lambda each: not each.package)) for group in groups.values()]
+
+
+def _party(failure: LoggedFailure) -> Hashable:
+    """Return what the failures of one code share if they have one cause."""
+    if failure.code == "numpy-abi":
+        return ""  # one upgrade breaks them all
+    if failure.code == "cython-abi":
+        return failure.provider.partition(".")[0]
+    if failure.code == "version-check":
+        return failure.kind
+    return failure.package, failure.tool
+
+
+def _with_crashes_explained(failures: list[LoggedFailure]) -> list[LoggedFailure]:
+    """Put in the place of a crash what led to it: a class that grew, or the message that a library died with."""
+    kept: list[LoggedFailure] = []
+    for before, failure in zip([None, *failures], failures, strict=False):
+        if failure.code == GROWTH_WARNING:
+            continue
+        if failure.code != "crash" or before is None:
+            kept.append(failure)
+        elif before.code == GROWTH_WARNING and failure.name == "Segmentation fault" and _may_be_subclassed(before):
+            grown = before._replace(code="cython-abi", kind="grown", package=failure.package, frame=failure.frame)
+            kept.append(grown)
+        elif not (failure.name == "Aborted" and before.tool + before.kind and before.package == failure.package):
+            kept.append(failure)
+    return kept
+
+
+def _may_be_subclassed(warning: LoggedFailure) -> bool:
+    """Python's and NumPy's classes grow with most releases, and the warning about them is in many healthy logs."""
+    return warning.provider.partition(".")[0] not in ("numpy", *sys.stdlib_module_names)
 
 
 def _blamed(failure: LoggedFailure) -> LoggedFailure | None:
@@ -88,20 +137,46 @@ def _blamed(failure: LoggedFailure) -> LoggedFailure | None:
 
 def _explains(finding: Finding, logged: Logged) -> bool:
     """Whether a scan's finding is about the same failure."""
+    first = logged.first
+    if first.code in _BEYOND_A_SCAN:
+        return False
+    if first.code == "cython-abi":
+        shown = " ".join([finding.loader_message or "", *(each.text for each in finding.evidence)])
+        is_same_user = not first.package or _is_about(finding, first.package) or first.kind == "grown"
+        return finding.code == first.code and is_same_user and first.provider.partition(".")[0] in shown
     known = {*(symbol.name for symbol in finding.symbols), *finding.versions}
     if finding.code == "missing-library":
         known.update(map(basename, finding.libraries))
     if any(known & {each.symbol, each.version, basename(each.library)} for each in logged.failures):
         return True
-    package = logged.first.package
-    if not package or finding.severity == "note" or logged.first.code == "undefined-symbol":
+    if not first.package or finding.severity == "note" or first.code == "undefined-symbol":
         return False
+    if finding.code in _SUSPICIONS and first.code not in _WITHOUT_A_REASON:
+        return False
+    return _is_about(finding, first.package)
+
+
+def _is_about(finding: Finding, package: str) -> bool:
     return any(f"/{package}/" in file or f"/{package}." in file for file in finding.files)
 
 
 def _diagnose(logged: Logged) -> Diagnosis:
     causes = (kind.from_log(logged) for kind in causes_of(logged.first.code))
     return Diagnosis.of(_symptom(logged), next(filter(None, causes)))
+
+
+def _packages(logged: Logged) -> list[str]:
+    failures = logged.failures if logged.first.code == "cython-abi" else [logged.first]
+    return list(dict.fromkeys(each.package for each in failures if each.package))
+
+
+def _effect(failure: LoggedFailure) -> str:
+    is_signal = failure.code in ("crash", "unsupported-cpu") and not failure.file
+    if not is_signal and failure.kind != "grown":
+        return f"loading {failure.package} failed" if failure.package else "a native load failed"
+    if not failure.package:
+        return "Python crashed"
+    return f"loading {failure.package} crashed Python" if failure.in_import else f"Python crashed in {failure.package}"
 
 
 def _symptom(logged: Logged) -> Symptom:
@@ -113,10 +188,11 @@ def _symptom(logged: Logged) -> Symptom:
     symptom = Symptom(
         first.code,
         "error",
-        f"loading {first.package} failed" if first.package else "a native load failed",
-        distributions=[normalise(first.package)] if first.package else [],
+        _effect(first),
+        distributions=[normalise(name) for name in _packages(logged)],
         files=list(dict.fromkeys(filter(None, files))),
-        message=first.message,
+        modules=list(dict.fromkeys(each.module for each in logged.failures if each.module)),
+        message=_CYTHON_FRAME.sub("", first.message),
     )
     if first.code == "undefined-symbol":
         symbols = dict.fromkeys((each.symbol, each.version or None) for each in logged.failures)

@@ -1,16 +1,9 @@
 """The ways in which glibc, musl, CPython, NumPy and torch word a native failure."""
 
 import re
-from typing import NamedTuple
 
-
-class Form(NamedTuple):
-    """One wording of a failure. Patterns see the log with each run of white space as one space."""
-
-    trigger: str  # words that every such message has, and few others; a large log is searched for these first
-    code: str
-    pattern: str  # its groups are the fields of a LoggedFailure
-
+from abiscan.logs.form import Form
+from abiscan.logs.start_up import START_UP_CONTEXT, START_UP_FORMS
 
 _PATH = r"""(?<![^\s'"`(=:,\[])[^\s'"`(=:,\[]{1,400}"""
 _FILE, _LIBRARY = rf"(?P<file>{_PATH})", rf"(?P<library>{_PATH})"
@@ -67,12 +60,7 @@ _BY_CODE = {
             rf"Error relocating {_FILE}: \S* initial-exec TLS resolves to dynamic definition in {_LIBRARY}",
         ),
     ],
-    "unsupported-cpu": [
-        ("CPU ISA level", rf"{_FILE}: CPU ISA level is lower than required"),
-        # As a shell and faulthandler report SIGILL.
-        ("Illegal instruction", r"(?:Fatal Python error: |: line \d+: \d+ )Illegal instruction"),
-        ("Illegal instruction", r"Illegal instruction \(core dumped\)"),
-    ],
+    "unsupported-cpu": [("CPU ISA level", rf"{_FILE}: CPU ISA level is lower than required")],
     "no-init-function": [("export function", r"does not define module export function \((?P<name>\w+)\)")],
     "numpy-abi": [
         ("API not found", r"_ARRAY_API not found"),
@@ -101,15 +89,25 @@ _BY_CODE = {
         ),
     ],
 }
-FORMS = [Form(trigger, code, pattern) for code, forms in _BY_CODE.items() for trigger, pattern in forms]
+_LOADER_FORMS = [Form(trigger, code, pattern) for code, forms in _BY_CODE.items() for trigger, pattern in forms]
+FORMS = _LOADER_FORMS + START_UP_FORMS
 
 # Ordinary logs are full of these triggers, so in a large log they count only with more of the message near them.
 CONTEXT = {
     " does not exist": rb"::",
     "No module named": rb"named\s[^.\n_]{0,80}[._]\w",
     "cannot import name": rb"name\s\S{0,6}_",
+    **START_UP_CONTEXT,
 }
 
 # The plain words of the messages. They show where a wrapped line ended between two words.
 _SYNTAX = r"\(\?P<\w+>|\(\?![^)]*\)|\[[^]]*]\w*|\\\w|\blib\b|\bso\b|(?<=[|>])_\w+"
-WORDS = frozenset(word for form in FORMS for word in re.findall(r"[A-Za-z_]{2,}", re.sub(_SYNTAX, " ", form.pattern)))
+
+
+def _words(forms: list[Form], shortest: int) -> set[str]:
+    texts = (re.sub(_SYNTAX, " ", form.pattern) for form in forms)
+    return {word for text in texts for word in re.findall(r"[A-Za-z_]+", text) if len(word) >= shortest}
+
+
+# The start-up messages have so many short words that one of them would match the end of most cut names.
+WORDS = frozenset(_words(_LOADER_FORMS, shortest=2) | _words(START_UP_FORMS, shortest=4))
