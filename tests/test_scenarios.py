@@ -10,6 +10,7 @@ import pytest
 from testdata.scenarios import GROUPS
 from testdata.toolchain import Host
 from tests.support import loads
+from tools.corpus.agree import differences
 
 SCENARIOS = [each for group in GROUPS for each in group(Host(os.path.realpath(sys._base_executable), ""))]
 
@@ -22,6 +23,7 @@ def test_verdict_is_the_real_one(scenario, make, monkeypatch):
     report = built.scan()
     errors = [each for each in report.findings if each.severity == "error" and "pkg" in each.distributions]
     assert loads(report) is built.loads
+    assert differences(built.prefix, built.env) == []
     assert bool(errors) is not built.loads
     text = json.dumps([asdict(each) for each in errors]).replace(str(built.prefix), "")
     assert [word for word in scenario.mentions if word not in text] == []

@@ -22,6 +22,7 @@ _AFTER_BINDING = re.compile(
 )
 _WORD_BYTES = frozenset(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")
 _ESCAPE = re.compile(r"""(\\[\r\n\\'"abfnrtvx0-3])|\\""")
+_MOST_PIECES = 256
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 
 
@@ -46,7 +47,8 @@ class Source:
         while match := _START_OR_STRING.search(data, at):
             at = match.end()
             if match[0] == b"\n":
-                starts.append(at)
+                if not data.endswith((b"\\\n", b"\\\r\n"), 0, at) or self._is_in_comment(at - 1):
+                    starts.append(at)
             elif self._opens_string(match.start()):
                 end = data.find(match[0], at)
                 while end > 0 and data[end - 1] == ord("\\") != data[end - 2]:  # an escaped quote
@@ -56,6 +58,9 @@ class Source:
         if starts[-1] != len(data):
             starts.append(len(data))
         return starts
+
+    def _is_in_comment(self, at: int) -> bool:
+        return b"#" in self.data[max(at - 200, 0) : at].rpartition(b"\n")[2]
 
     def _opens_string(self, at: int) -> bool:
         """Say whether three quotes open a string, which they do not inside a comment or inside other quotes."""
@@ -84,9 +89,18 @@ class Source:
             self._trees[number] = self._parse(number)
         return self._trees[number]
 
+    def enclosing(self, number: int) -> int:
+        """Return the statement that a piece belongs to, where it is only a line at the margin inside brackets."""
+        first = number
+        while first > max(number - _MOST_PIECES, 0) and self.tree(first) is None:
+            first -= 1
+        tree = self.tree(first)
+        lines = self.data.count(b"\n", self.starts[first], self.starts[number])
+        return first if tree and (tree[-1].end_lineno or 0) > lines else number
+
     def _parse(self, number: int) -> list[ast.stmt] | None:
         # Lines inside brackets may start at the margin too, so a piece that does not parse gets more to go on.
-        for pieces in (1, 2, 3, 4, 8, 16, 64, 256):
+        for pieces in (1, 2, 3, 4, 8, 16, 64, _MOST_PIECES):
             text = self.data[self.starts[number] : self.starts[min(number + pieces, len(self))]]
             if len(text) > limits.STATEMENT_BYTES:
                 return None

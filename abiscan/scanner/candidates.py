@@ -1,5 +1,6 @@
 """A native file that Python may load, and trying one in a simulated process."""
 
+import sys
 from dataclasses import dataclass
 
 from abiscan.checks.base import LoadedModule
@@ -18,6 +19,12 @@ class Candidate:
     package: str  # what an ordinary import of it starts with
     distribution: Distribution
     alone: Observation  # in a fresh interpreter, with no Python code run
+
+    @property
+    def is_frozen_copy(self) -> bool:
+        """Whether it is a standard module that a tool for freezing programs ships as data, outside any package."""
+        folder, _, last = (self.module or "").rpartition(".")
+        return bool(folder) and last in sys.stdlib_module_names and self.package == self.module
 
     @property
     def is_absent(self) -> bool:

@@ -1,7 +1,6 @@
 """From attempts and traces to outcomes. Nothing else makes an Outcome."""
 
 import re
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -126,9 +125,7 @@ def _is_entry_point(runtime: Runtime, attempt: Attempt, later: _LaterUse) -> boo
     if attempt.is_reached and attempt.observation.opener:
         return True
     if candidate.module:
-        # Tools that freeze programs ship the standard library's modules as data, in a folder with no __init__.
-        folder, _, last = candidate.module.rpartition(".")
-        return not (folder and last in sys.stdlib_module_names and candidate.package == candidate.module)
+        return not candidate.is_frozen_copy
     if later == _LaterUse() and not kind:
         return False
     if kind is LoaderFault.SYMBOL:

@@ -22,7 +22,7 @@ class Contest(NamedTuple):
 def find_contests(runtime: Runtime, packages: Packages) -> list[Contest]:
     copies: dict[str, dict[int, list[Candidate]]] = {}
     for candidate in packages.candidates.values():
-        for soname, fingerprint in candidate.alone.brings.items():
+        for soname, fingerprint in candidate.alone.brings.items() if not candidate.is_frozen_copy else ():
             copies.setdefault(soname, {}).setdefault(fingerprint, []).append(candidate)
     contests = []
     for soname, bringers in copies.items():

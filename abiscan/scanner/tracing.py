@@ -63,7 +63,7 @@ class Tracer:
         def run(name: str, is_ordinary: bool) -> None:
             raised = importer.trace(name)
             if raised and raised.causes:
-                failures.append(Failure(name, raised.causes, is_ordinary))
+                failures.append(Failure(name, raised.in_its_own_words(), is_ordinary))
             elif raised:
                 journal.lost_in.add(name)  # it is no native failure, and may be a misreading
 

@@ -9,10 +9,11 @@ from abiscan.loader.process import RTLD_GLOBAL, RTLD_LAZY, RTLD_NOLOAD, RTLD_NOW
 from abiscan.python.results import Observation
 from abiscan.trace.journal import Journal
 from abiscan.trace.stdlib_model import context, plain_object
-from abiscan.trace.values import UNKNOWN, Handle, Native, Raised, Unknown, Value
+from abiscan.trace.values import UNKNOWN, Handle, Native, Raised, Unknown, Value, error
 
 _OWN_ATTRIBUTES = ("_name", "_handle", "_FuncPtr", "_func_flags_", "_func_restype_")
 _FOR_OTHER_SYSTEMS = re.compile(r"^lib|[/\\]|\.(dll|dylib)")  # names that find_library can never find on Linux
+_LIBRARY_FILE = re.compile(r"lib[-+\w.]+\.so[.\d]*")
 _INSIDE_MUSL = ("c", "m", "dl", "pthread", "rt", "crypt", "util")
 
 
@@ -40,6 +41,9 @@ class CtypesModel:
         """Evaluate `library.name`, which is a dlsym."""
         if not self.has_symbol(handle, name):
             load = handle.load
+            lacking = [each for each in self._journal.recent_failures() if each.missing] if load is None else []
+            if lacking:  # CDLL(find_library(...)) opens the program itself where there is no such library
+                raise Raised(error("AttributeError", f"undefined symbol: {name}"), lacking)
             provider = load.scope[0] if load else None
             message = f"{(provider or self._process.executable).path}: undefined symbol: {name}"
             if self._process.linker.libc.musl:
@@ -57,6 +61,13 @@ class CtypesModel:
         else:
             scope, is_known = handle.load.scope, not handle.load.assumed
         return not is_known or self._process.linker.binder.definer(_reference(name), scope) is not None
+
+    def looked_for(self, path: str) -> None:
+        """Hear that code has looked on the disk for a file that is not there. If it then raises, that may be why."""
+        name = path.rpartition("/")[2]
+        if _LIBRARY_FILE.fullmatch(name):
+            fault = Fault(LoaderFault.MISSING_LIBRARY, f"there is no {path}", name)
+            self._journal.record(self._in_vain(name, fault, None), raises=None)
 
     def _in_vain(self, name: str, fault: Fault, load: Load | None) -> Observation:
         return Observation(name, None, [fault], self._process, load, self._journal.file)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from abiscan.data.suppliers import stem
 from abiscan.python.results import Gap, Observation
 from abiscan.trace.module import Module
 from abiscan.trace.values import Raised, error
@@ -49,8 +50,18 @@ class Journal:
             raise Raised(error(raises, observation.faults[0].message), causes)
 
     def recent_failures(self) -> Sequence[Observation]:
-        """Return what the running module, or others of its package that it imported, have last tried in vain."""
+        """Return what the running module, or others of its package that it imported, have tried and never found."""
         start = self._running[-1].observations if self._running else 0
-        latest = {observation.name: observation for observation in self.observations[start:]}
         folder = "/" + self.module.partition(".")[0]
-        return [each for each in latest.values() if each.faults and folder in each.opener]
+        failing: dict[str, Observation] = {}
+        for each in self.observations[start:]:
+            if each.faults and folder in each.opener:
+                failing[each.name] = each
+            elif not each.faults:  # another name for the same library has worked
+                failing = {name: other for name, other in failing.items() if _family(name) != _family(each.name)}
+        return list(failing.values())
+
+
+def _family(name: str) -> str:
+    """Return what the names under which code tries one library have in common."""
+    return stem(name).lower().removeprefix("lib").rstrip("-.0123456789")

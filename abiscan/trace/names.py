@@ -44,7 +44,7 @@ class Names:
     ) -> None:
         self._finder, self._interpreter, self._ctypes = runtime.finder, interpreter, ctypes
         self._journal, self._modules = journal, modules
-        self._standard = StandardLibrary(runtime, interpreter.step)
+        self._standard = StandardLibrary(runtime, interpreter.step, ctypes.looked_for)
         self._steps_left = limits.TRACE_STEPS
         self.environ = dict(runtime.installation.system.variables)
         self.values: dict[str, Value] = {
@@ -184,7 +184,9 @@ class Names:
         try:
             interpreter.run_top_level(tree, module)
         except Raised as raised:
-            if not interpreter.doubt:
+            # In code that opens nothing, an exception that nobody expects is more likely a misreading than real.
+            is_credible = raised.causes or interpreter.guards or module.relevance.acting
+            if is_credible and not interpreter.doubt:
                 raise
             interpreter.host.dismiss(raised)
         except OutOfSteps:

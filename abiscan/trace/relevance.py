@@ -58,7 +58,7 @@ class Relevance:
                 numbers = self._source.mentions(lead.name)
                 if lead.method and (numbers or not lead.name):
                     numbers |= self._source.mentions(lead.method)
-                for number in sorted(numbers):
+                for number in sorted(set(map(self._source.enclosing, numbers))):
                     waiting += self._visit(number, lead)
 
     def export(self, lead: Lead) -> None:

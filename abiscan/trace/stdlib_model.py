@@ -121,10 +121,10 @@ _ANYWHERE: dict[str, Value] = {
 class StandardLibrary:
     """Values by dotted name. Those that a trace can change are the tracer's own."""
 
-    def __init__(self, runtime: Runtime, step: Callable[[int], None]) -> None:
-        """`step` is told what reading the disk costs."""
+    def __init__(self, runtime: Runtime, step: Callable[[int], None], missed: Callable[[str], None]) -> None:
+        """`step` is told what reading the disk costs, and `missed` each path that code looks for in vain."""
         installation, linker, finder = runtime.installation, runtime.linker, runtime.finder
-        self._step = step
+        self._step, self._missed = step, missed
         self._system, self._root, self._finder = installation.system, installation.root, finder
         interpreter, layout, site = (
             installation.interpreter,
@@ -187,7 +187,11 @@ class StandardLibrary:
         def run(path: str) -> Value:
             absolute = self._absolute(path)
             # An image has nothing in these, and the container would.
-            return UNKNOWN if absolute.startswith(("/proc/", "/sys/", "/dev/")) else bool(path) and test(absolute)
+            if absolute.startswith(("/proc/", "/sys/", "/dev/")):
+                return UNKNOWN
+            if self._root.kind(absolute) is None:
+                self._missed(absolute)
+            return bool(path) and test(absolute)
 
         return run
 

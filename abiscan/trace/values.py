@@ -3,6 +3,7 @@
 import ast
 import builtins
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -82,6 +83,18 @@ class Raised(Exception):
 
     def __init__(self, error: Value, causes: Sequence[Observation] = ()) -> None:
         self.error, self.causes = error, causes
+
+    def in_its_own_words(self) -> list[Observation]:
+        """Return the causes. Those that the loader never saw get this exception's message, where that is known."""
+        arguments = self.error.variables.get("args") if isinstance(self.error, Instance) else None
+        if not isinstance(arguments, tuple) or len(arguments) != 1 or not isinstance(arguments[0], str):
+            return list(self.causes)
+        return [
+            replace(each, faults=[each.faults[0]._replace(message=arguments[0])])
+            if each.attempt is None and each.missing
+            else each
+            for each in self.causes
+        ]
 
     @property
     def kills(self) -> bool:

@@ -1,0 +1,184 @@
+"""No shortcut decides a verdict: pruned and exhaustive scans agree with each other and with the real import."""
+
+import random
+import resource
+import sys
+import warnings
+from itertools import pairwise
+
+import pytest
+
+from abiscan import limits
+from testdata.parts import ext, init_py, other_package, text
+from testdata.scenarios import LIBS, NEEDS_A, A, alpha
+from tests.support import HEALTHY, command, loads, shown
+from tools.corpus.agree import differences
+
+GONE = "libzbar.so.77"
+OPENS_GONE = f"import ctypes\nctypes.CDLL({GONE!r})\n"
+MISSING = [("error", "missing-library")]
+
+# The ways in which one module can import another, and whether a failure gets through to its own importer.
+IMPORTS = [
+    ("import {module}", True),
+    ("from {parent} import {last}", True),
+    ("from {parent} import (  # a comment (with brackets)\n    {last} as other,\n)", True),
+    ("x = 1; import {module}", True),
+    ("if True:\n\timport {module}", True),
+    ("def load():\n\tfrom {parent} import {last}\nload()", True),
+    ("def inner():\n    import {module}\ndef outer():\n    inner()\nouter()", True),
+    ("class Loader:\n    def __init__(self):\n        import {module}\nLoader()", True),
+    ("import importlib\nimportlib.import_module('{module}')", True),
+    ("import importlib\nfor name in ['{last}']:\n    importlib.import_module('{parent}.' + name)", True),
+    ("import importlib\ndef get(name):\n    return importlib.import_module(name)\nget('{module}')", True),
+    ("try:\n    import {module}\nexcept (ImportError, OSError):\n    pass", False),
+    ("def never():\n    import {module}", False),
+    ("import sys\nif sys.platform == 'win32':\n    import {module}", False),
+    ("from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    import {module}", False),
+]
+# What the module at the end of a chain of imports does.
+ENDS = {
+    "opens": [text("{path}", OPENS_GONE)],
+    "opens-through-a-helper": [
+        text("pkg/helper.py", "import ctypes\ndef fetch(name):\n    return ctypes.CDLL(name)\n"),
+        text("{path}", f"from pkg.helper import fetch\nlib = fetch({GONE!r})\n"),
+    ],
+    "imports-a-failing-module": [
+        ext(GONE, "pkg/_optional$SUFFIX", init="PyInit__optional"),
+        text("{path}", "import pkg._optional\n"),
+    ],
+    "preloads": [text("{path}", f"import ctypes\nctypes.CDLL('$SITE/pkg/libs/{A}')\n")],
+}
+
+
+def generated(seed, files):
+    """A package whose modules import each other at random, with a chain of imports that leads to one end."""
+    dice = random.Random(seed)
+    folders = ["pkg", "pkg.a", "pkg.a.b", "pkg.a.b.c", "pkg.tests"] if files > 5 else ["pkg"]
+    names = [f"{dice.choice(folders)}.m{number}" for number in range(files - len(folders))]
+    code = {name: [] for name in [*folders, *names]}
+    chain = ["pkg", *dice.sample(names, min(len(names), dice.randint(1, 4)))]
+    others = [name for name in names if name not in chain]
+    for number, name in enumerate(others):
+        code[name] += [f"import {each}" for each in dice.sample(others[:number], min(number, 2))]
+    for name, following in pairwise(chain):
+        parent, _, last = following.rpartition(".")
+        form, _ = dice.choice(IMPORTS[:11] if dice.random() < 0.8 else IMPORTS)
+        code[name] += [
+            *(f"import {each}" for each in others[:1]),
+            form.format(module=following, parent=parent, last=last),
+        ]
+    paths = {name: name.replace(".", "/") + ("/__init__.py" if name in folders else ".py") for name in code}
+    parts = [text(paths[name], "\n".join(lines) + "\n") for name, lines in code.items()]
+    end = dice.choice(sorted(ENDS))
+    parts += [lambda venv, part=part: part(Renaming(venv, paths[chain[-1]])) for part in ENDS[end]]
+    return [*parts, *([alpha(), ext(NEEDS_A)] if end == "preloads" else HEALTHY)]
+
+
+class Renaming:
+    """A venv in which `{path}` stands for one file."""
+
+    def __init__(self, venv, path):
+        self.host, self.expand = venv.host, venv.expand
+        self.place = lambda name: venv.place(name.replace("{path}", path))
+
+
+@pytest.mark.parametrize(("seed", "files"), list(enumerate([1, 2, 3, 8, 30, 31, 32, 150, 151] * 5 + [600, 2000, 2000])))
+def test_generated_packages(seed, files, make):
+    built = make(*generated(seed, files))
+    report = built.scan()
+    assert differences(built.prefix, built.env) == []
+    assert (loads(report), report.exit_status()) == (built.loads, int(not built.loads))
+
+
+@pytest.mark.parametrize(("form", "gets_through"), IMPORTS)
+def test_every_way_to_import_is_followed(form, gets_through, make):
+    code = form.format(module="pkg.reader", parent="pkg", last="reader")
+    built = make(text("pkg/__init__.py", code), text("pkg/reader.py", OPENS_GONE))
+    assert built.imports("import pkg") is not gets_through
+    assert shown(built.scan()) == (MISSING if gets_through else [])
+    assert differences(built.prefix, built.env) == []
+
+
+def test_a_module_that_only_another_package_imports(make):
+    built = make(text("other/__init__.py", ""), text("other/reader.py", OPENS_GONE), init_py("import other.reader"))
+    assert (built.imports("import other"), built.imports("import pkg")) == (True, False)
+    assert built.finding().headline.startswith("`import pkg` will fail")
+    assert differences(built.prefix, built.env) == []
+
+
+def test_a_sound_sibling_is_no_excuse(make):
+    sibling = ext(path="pkg/_first$SUFFIX", init="PyInit__first")
+    built = make(alpha(), sibling, ext(NEEDS_A), init_py("from . import _first", "from . import _ext"))
+    assert (built.loads, shown(built.scan())) == (False, MISSING)
+
+
+def test_a_sibling_that_may_import_a_supplier_is(make):
+    sibling = ext(path="pkg/_first$SUFFIX", init="PyInit__first", uses="PyImport_ImportModule")
+    supplier = alpha("other/libs"), other_package(NEEDS_A, runpath=LIBS)
+    report = make(*supplier, sibling, ext(NEEDS_A), init_py("from . import _first, _ext")).scan()
+    assert (loads(report), shown(report)) == (None, [])
+
+
+def test_a_long_statement_is_followed(make):
+    built = make(init_py("if True:", *["    x = 1"] * 8000, f"    ctypes.CDLL({GONE!r})"))
+    assert shown(built.scan()) == MISSING
+
+
+def undecided(report):
+    return [each.cause for each in report.findings if each.code == "undecided"]
+
+
+def test_a_statement_past_the_limit_is_a_gap_that_the_summary_counts(make, monkeypatch):
+    monkeypatch.setattr(limits, "STATEMENT_BYTES", 1000)
+    report = make(init_py("if True:", *["    x = 1"] * 200, f"    ctypes.CDLL({GONE!r})")).scan()
+    assert (shown(report), "line 5 may open a library" in undecided(report)[0]) == ([], True)
+    assert "1 undecided" in str(report)
+
+
+def test_a_failure_under_an_unknown_condition_is_a_gap(make):
+    report = make(init_py("if os.cpu_count():", f"    ctypes.CDLL({GONE!r})")).scan()
+    assert (shown(report), GONE in undecided(report)[0]) == ([], True)
+
+
+def test_imports_nest_deeper_than_the_callers_recursion_limit(make):
+    chain = [text(f"pkg/m{number}.py", f"import pkg.m{number + 1}\n") for number in range(1500)]
+    built = make(*chain, text("pkg/m1500.py", OPENS_GONE), init_py("import pkg.m0"))
+    limit = sys.getrecursionlimit()
+    assert (shown(built.scan()), sys.getrecursionlimit()) == (MISSING, limit)
+
+
+def test_dubious_escapes_warn_of_nothing(make):
+    built = make(init_py(f"ctypes.CDLL({GONE!r}) if '\\d' or True else b'\\u \\777'"))
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert shown(built.scan()) == MISSING
+
+
+def test_a_chain_of_dependents_follows_the_failing_import_once(make):
+    chain = [text(f"p{number}/__init__.py", f"import p{number + 1}\n") for number in range(30)]
+    built = make(*chain, text("p30/__init__.py", OPENS_GONE))
+    said = command(built.prefix, "--debug").stderr
+    assert said.count("following p15\n") == 1
+    assert differences(built.prefix, built.env) == []
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "x = '{:a>2999999999}'.format(1)",
+        "x = '%(a)01999999999d' % {'a': 1}",
+        "x = '%*d' % (1999999999, 1)",
+        "x = '{0:{1}}'.format(1, 1999999999)",
+        "from pathlib import Path\nx = Path('" + "a/" * 30000 + "').parents",
+        "s = '" + "a" * 2000 + "'\nx = [s.replace('a', s) for i in range(99) for j in range(99)]",
+    ],
+    ids=range(6),
+)
+def test_scanned_code_cannot_take_much_memory(code, make):
+    built = make()  # the code comes after the real import, which would take that memory
+    opens = f"ctypes.CDLL({GONE!r})"
+    (built.site / "pkg/__init__.py").write_text(f"import ctypes\n{code}\n{opens} if x else {opens}\n")
+
+    done = command(built.prefix, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (600 << 20, 600 << 20)))
+    assert done.returncode == 1
