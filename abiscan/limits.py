@@ -10,6 +10,7 @@ TRACE_STEPS = 3_000_000  # for one package's import with all that it imports
 CALL_STEPS = 150
 IMPORTING_CALL_STEPS = 1000  # where the function holds an import
 CALL_DEPTH = 16
+RECURSION_DEPTH = 2  # a function inside itself
 
 # A larger value counts as unknown.
 VALUE_ITEMS = 2000

@@ -13,7 +13,7 @@ from functools import cached_property
 from abiscan import limits
 from abiscan.data.openers import mentions_opener
 
-UNKNOWN_CHARACTER = "\x1a"  # stands for a backslash whose meaning was not kept
+_MARK = "\x1a"  # stands for a backslash while a statement is parsed
 _START_OR_STRING = re.compile(rb"\n(?![\s#)\]}]|(?:else|elif|except|finally)\b)|\"\"\"|'''")
 _DEFINITION = re.compile(rb"(?:async[ \t]+)?(?:def|class)[ \t]+([\w\x80-\xff]+)|@")
 _GLOBAL = re.compile(rb"global[ \t]+([\w, \t]+)")
@@ -169,8 +169,17 @@ def outside_functions(tree: Iterable[ast.AST]) -> Iterator[ast.AST]:
             waiting += ast.iter_child_nodes(node)
 
 
+def written_value(constant: str | bytes) -> str | bytes | None:
+    """Put the backslashes back into a parsed constant. Returns None where one may have started an escape."""
+    if isinstance(constant, bytes):
+        return None if _MARK.encode() in constant else constant
+    if _MARK not in constant:
+        return constant
+    return None if re.search(f"{_MARK}[NuU4-7]", constant) else constant.replace(_MARK, "\\")
+
+
 def _without_dubious_escapes(text: str) -> str:
     """Mark the escapes that make the parser warn. Silencing it would mean changing the caller's warning filters."""
     if "\\" not in text:
         return text
-    return _ESCAPE.sub(lambda match: match[1] or UNKNOWN_CHARACTER, text)
+    return _ESCAPE.sub(lambda match: match[1] or _MARK, text)

@@ -205,7 +205,7 @@ class _Pruner:
         candidate = self._packages.candidate_at(observation.path)
         if observation.faults:
             self._dull.clear()  # the modules that fail with it will run again if they are imported again
-            if isinstance(observation.kind, LoaderFault) and candidate not in self._failing:
+            if observation.attempt and isinstance(observation.kind, LoaderFault) and candidate not in self._failing:
                 self._unexplained.append(observation)
             return
         load = observation.load

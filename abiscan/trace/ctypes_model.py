@@ -14,6 +14,7 @@ from abiscan.trace.values import UNKNOWN, Handle, Native, Raised, Unknown, Value
 _OWN_ATTRIBUTES = ("_name", "_handle", "_FuncPtr", "_func_flags_", "_func_restype_")
 _FOR_OTHER_SYSTEMS = re.compile(r"^lib|[/\\]|\.(dll|dylib)")  # names that find_library can never find on Linux
 _LIBRARY_FILE = re.compile(r"lib[-+\w.]+\.so[.\d]*")
+_LIBRARY_PATTERN = re.compile(r"lib(\w+)(?=.*\*)[-*.]+(?:so[*.\d]*)?|\*(\w+)\.?\*")
 _INSIDE_MUSL = ("c", "m", "dl", "pthread", "rt", "crypt", "util")
 
 
@@ -62,10 +63,16 @@ class CtypesModel:
             scope, is_known = handle.load.scope, not handle.load.assumed
         return not is_known or self._process.linker.binder.definer(_reference(name), scope) is not None
 
-    def looked_for(self, path: str) -> None:
-        """Hear that code has looked on the disk for a file that is not there. If it then raises, that may be why."""
+    def looked_for(self, path: str, is_there: bool) -> None:
+        """Hear that code has looked on the disk. If it finds no library and then raises, that may be why."""
         name = path.rpartition("/")[2]
-        if _LIBRARY_FILE.fullmatch(name):
+        if pattern := _LIBRARY_PATTERN.fullmatch(name):
+            name = f"lib{pattern[1] or pattern[2]}.so"
+        if not _LIBRARY_FILE.fullmatch(name):
+            return
+        if is_there:
+            self._journal.saw(name)
+        else:
             fault = Fault(LoaderFault.MISSING_LIBRARY, f"there is no {path}", name)
             self._journal.record(self._in_vain(name, fault, None), raises=None)
 
@@ -106,13 +113,14 @@ class CtypesModel:
         if name is None:
             return UNKNOWN
         try:
-            self._cdll(name, flags)
+            if self._cdll(name, flags) is UNKNOWN:
+                return UNKNOWN
         except Raised as raised:
             found = None if raised.kills or "/" in str(name) else self._search(str(name))
             if found is None:
                 raise
             self._cdll(found, flags)
-        return UNKNOWN  # its attributes may be macros, so they are not looked up
+        return plain_object()  # its attributes may be macros, so they are not looked up
 
     def _find_library(self, name: str) -> str | None:
         found = self._search(name)

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from abiscan import limits
 from abiscan.python.results import Observation
-from abiscan.python.source import UNKNOWN_CHARACTER
+from abiscan.python.source import written_value
 from abiscan.trace.operations import as_text, attempt, member, operate, subscript
 from abiscan.trace.values import (
     UNKNOWN,
@@ -99,6 +99,9 @@ class Evaluator(ABC):
         return value
 
     def _operate(self, op: ast.AST, left: Value, right: Value) -> Value:
+        if isinstance(op, ast.In | ast.NotIn) and isinstance(right, Instance):
+            known = truth(self.call(self.attribute(right, "__contains__"), [left]))
+            return UNKNOWN if known is None else known == isinstance(op, ast.In)
         return self._paid(operate(op, left, right), left, right)
 
     def evaluate(self, node: ast.expr | None, scope: Scope) -> Value:
@@ -148,6 +151,11 @@ class Evaluator(ABC):
                 found: list[Value] = []
                 self._comprehend(item, loops, Scope(scope), found)
                 return found
+            case ast.DictComp(key, item, loops):
+                entries: list[Value] = []
+                self._comprehend(ast.Tuple([key, item], ast.Load()), loops, Scope(scope), entries)
+                is_known = all(isinstance(entry, tuple) and is_fact(entry[0]) for entry in entries)
+                return attempt(dict, entries) if is_known else UNKNOWN
             case ast.NamedExpr(target, inner):
                 self.assign(target, result := self.evaluate(inner, scope), scope)
                 return result
@@ -169,6 +177,8 @@ class Evaluator(ABC):
     def item(self, whole: Value, key: Value) -> Value:
         if isinstance(whole, Handle) and isinstance(key, str):
             return self.attribute(whole, key)
+        if isinstance(whole, Instance) and not whole.is_class:
+            return self.call(self.attribute(whole, "__getitem__"), [key])
         return self._paid(subscript(whole, key))
 
     def call(self, callee: Value, arguments: Sequence[Value] = (), options: dict[str, Value] | None = None) -> Value:
@@ -277,10 +287,9 @@ class Evaluator(ABC):
 
 
 def _constant(value: Value) -> Value:
-    if isinstance(value, str) and UNKNOWN_CHARACTER in value:
-        return UNKNOWN
-    if isinstance(value, bytes) and UNKNOWN_CHARACTER.encode() in value:
-        return UNKNOWN
+    if isinstance(value, str | bytes):
+        value = written_value(value)
+        return UNKNOWN if value is None or not is_fact(value) else value
     return value if is_fact(value) else UNKNOWN
 
 

@@ -19,6 +19,7 @@ class Journal:
         self._on_observation = on_observation
         self._running: list[_Running] = []
         self.observations: list[Observation] = []
+        self._on_disk: set[str] = set()  # the libraries that code has looked for and found
         self.gaps: list[Gap] = []
         self.guessers: list[str] = []  # a module for each library that is opened by a name that is unknown
         self.lost_in: set[str] = set()
@@ -49,17 +50,22 @@ class Journal:
             causes = [observation, *(each for each in earlier if each is not observation)]
             raise Raised(error(raises, observation.faults[0].message), causes)
 
+    def saw(self, name: str) -> None:
+        """Note that code has found a library's file, so that its search elsewhere was not in vain."""
+        self._on_disk.add(_family(name))
+
     def recent_failures(self) -> Sequence[Observation]:
         """Return what the running module, or others of its package that it imported, have tried and never found."""
         start = self._running[-1].observations if self._running else 0
         folder = "/" + self.module.partition(".")[0]
-        failing: dict[str, Observation] = {}
-        for each in self.observations[start:]:
-            if each.faults and folder in each.opener:
-                failing[each.name] = each
-            elif not each.faults:  # another name for the same library has worked
-                failing = {name: other for name, other in failing.items() if _family(name) != _family(each.name)}
-        return list(failing.values())
+        recent = self.observations[start:]
+        found = {_family(each.name) for each in recent if not each.faults}  # under one of the names that it tried
+        failing = {each.name: each for each in recent if each.faults and folder in each.opener}
+        return [
+            each
+            for each in failing.values()
+            if _family(each.name) not in found and (each.attempt or _family(each.name) not in self._on_disk)
+        ]
 
 
 def _family(name: str) -> str:

@@ -9,16 +9,17 @@ from abiscan import limits
 from abiscan.data.openers import OPENERS
 from abiscan.python.results import Gap
 from abiscan.python.runtime import Runtime
+from abiscan.trace.builtins_model import BuiltinsModel
 from abiscan.trace.ctypes_model import CtypesModel
+from abiscan.trace.files_model import FilesModel
 from abiscan.trace.journal import Journal
 from abiscan.trace.module import Module
-from abiscan.trace.operations import as_text
+from abiscan.trace.regex_model import regex_values
 from abiscan.trace.statements import Interpreter
-from abiscan.trace.stdlib_model import ABSENT, StandardLibrary
+from abiscan.trace.stdlib_model import standard_values
 from abiscan.trace.values import (
     UNKNOWN,
     Handle,
-    Instance,
     Native,
     OutOfSteps,
     Raised,
@@ -29,7 +30,7 @@ from abiscan.trace.values import (
 )
 
 _ALWAYS_BOUND = {*dir(builtins), "__builtins__", "__cached__", "__annotations__"}
-# These are modelled even where their real source is installed, such as `cffi.FFI` and `torch.ops`.
+# The objects that hold an opener, such as `torch.ops`, are modelled even where their real source is installed.
 _MODELLED = {".".join(name.split(".")[:2]) for name in OPENERS}
 
 
@@ -44,22 +45,18 @@ class Names:
     ) -> None:
         self._finder, self._interpreter, self._ctypes = runtime.finder, interpreter, ctypes
         self._journal, self._modules = journal, modules
-        self._standard = StandardLibrary(runtime, interpreter.step, ctypes.looked_for)
+        self._files = FilesModel(runtime, interpreter.step, ctypes.looked_for)
         self._steps_left = limits.TRACE_STEPS
         self.environ = dict(runtime.installation.system.variables)
         self.values: dict[str, Value] = {
-            **self._standard.values,
+            **standard_values(runtime),
+            **regex_values(interpreter.step),
+            **self._files.values,
             **ctypes.values,
             "os.environ": self.environ,
             "os.getenv": Native(self.environ.get),
-            "str": Native(as_text, needs_facts=False),
-            "getattr": Native(self._getattr, needs_facts=False),
-            "setattr": Native(self._setattr, needs_facts=False),
-            "hasattr": Native(self._hasattr, needs_facts=False),
-            "next": Native(lambda items, *default: [*interpreter.iterate(items), *default][0], needs_facts=False),
-            "iter": Native(interpreter.iterate, needs_facts=False),
-            "sys.exit": Native(self._exit, needs_facts=False),
         }
+        self.values |= BuiltinsModel(interpreter, ctypes, journal, modules, self.values).values
 
     def global_value(self, name: str, module: Scope, scope: Scope) -> Value:
         if isinstance(module, Module):
@@ -81,11 +78,12 @@ class Names:
         if isinstance(value, Handle):
             return self._ctypes.symbol(value, name)
         if isinstance(value, PurePosixPath):
-            return self._standard.path_method(value, name)
+            return self._files.path_method(value, name)
         owner = value.name if isinstance(value, Unknown) else "?"
         if isinstance(value, Module):
             owner = value.spec.name
-            if f"{owner}.{name}" not in _MODELLED and (found := self._module_attribute(value, name)) is not UNKNOWN:
+            is_modelled = f"{owner}.{name}" in _MODELLED or f"{owner}.{name}" in self.values
+            if not is_modelled and (found := self._module_attribute(value, name)) is not UNKNOWN:
                 return found
         dotted = f"{owner}.{name}"
         if dotted in self.values:
@@ -121,33 +119,6 @@ class Names:
             if isinstance(origin, Unknown) and (origin.name, name) == ("ctypes", "util"):
                 return Unknown("ctypes.util")
         return UNKNOWN
-
-    def _getattr(self, value: Value, name: Value, *default: Value) -> Value:
-        if not isinstance(name, str):
-            return UNKNOWN
-        if default and self._hasattr(value, name) is False:
-            return default[0]
-        return self._interpreter.attribute(value, name)
-
-    def _setattr(self, holder: Value, name: Value, value: Value) -> None:
-        if isinstance(holder, Scope) and isinstance(name, str):
-            self._interpreter.bind(holder, name, value)
-        elif isinstance(holder, Handle):
-            holder.assigned[name if isinstance(name, str) else "*"] = value
-
-    def _hasattr(self, value: Value, name: Value) -> Value:
-        if not isinstance(name, str):
-            return UNKNOWN
-        if isinstance(value, Unknown) and f"{value.name}.{name}" in self.values:
-            return True
-        if isinstance(value, Unknown) and f"{value.name}.{name}" in ABSENT:
-            return False
-        if isinstance(value, Handle) and not self._ctypes.has_symbol(value, name):
-            return False
-        return True if isinstance(value, Instance) and name in value.variables else UNKNOWN
-
-    def _exit(self, *_: Value) -> None:
-        raise Raised(Unknown("SystemExit"), self._journal.recent_failures())
 
     @contextmanager
     def at_statement(self, module: Module, number: int, call_steps: int | None) -> Iterator[None]:

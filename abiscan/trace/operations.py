@@ -23,7 +23,7 @@ _TEXT_METHODS = frozenset({
     "removeprefix", "removesuffix", "rfind", "rpartition", "rsplit", "rstrip", "split", "splitlines", "startswith",
     "strip", "title", "upper",
 })  # fmt: skip
-_PATH_ATTRIBUTES = frozenset({"name", "parent", "parts", "stem", "suffix"})
+_PATH_ATTRIBUTES = frozenset({"name", "parent", "parts", "stem", "suffix", "suffixes"})
 _PATH_METHODS = frozenset({"as_posix", "is_absolute", "joinpath", "with_name", "with_suffix"})
 _MUTATORS = frozenset({"append", "extend", "insert", "pop", "remove", "reverse", "setdefault", "update"})
 # A format whose result could be of any size, or that reads attributes.
@@ -121,7 +121,12 @@ def _grow(text: str | bytes, method: str, arguments: tuple[Value, ...], options:
 
 
 def _mutate(whole: list[Value] | dict[Value, Value], method: str, arguments: tuple[Value, ...], unsure: bool) -> Value:
+    if method == "add":
+        method = "append"  # a list stands for a set
     if method in ("index", "count") or len(whole) > limits.VALUE_ITEMS:
+        return UNKNOWN
+    if isinstance(whole, dict) and method in ("pop", "setdefault") and unsure and arguments and is_fact(arguments[0]):
+        attempt(whole.__setitem__, arguments[0], UNKNOWN)  # the other keys stay as they are
         return UNKNOWN
     compares = method in ("remove", "sort")
     known = is_fact(whole, arguments) if compares else method in ("append", "insert") or is_fact(arguments)

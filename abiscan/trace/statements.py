@@ -56,17 +56,18 @@ class Interpreter(Evaluator):
         self._depth = 0
         self.call_steps: int | None = None  # how far an outermost call is followed; None for to its end
         self.was_cut_short = False  # set when calls nest too deep
+        self._calling: list[ast.AST] = []
         self._generators: dict[ast.AST, bool] = {}
 
     @contextmanager
     def afresh(self) -> Iterator[None]:
         """Set the doubt aside: a module's own statements do not depend on the condition it was imported under."""
-        saved = self.doubt, self._journal, self._may_have_returned, self._depth
-        self.doubt, self._journal, self._depth = 0, None, 0
+        saved = self.doubt, self._journal, self._may_have_returned, self._depth, self._calling
+        self.doubt, self._journal, self._depth, self._calling = 0, None, 0, []
         try:
             yield
         finally:
-            self.doubt, self._journal, self._may_have_returned, self._depth = saved
+            self.doubt, self._journal, self._may_have_returned, self._depth, self._calling = saved
 
     def bind(self, scope: Scope, name: str, value: Value) -> None:
         scope = scope.declared.get(name, scope)
@@ -324,11 +325,20 @@ class Interpreter(Evaluator):
             self._generators[node] = _yields(node.body)
         if self._generators[node]:
             return Generator(node, scope)
+        if self._calling.count(node) >= limits.RECURSION_DEPTH:
+            return UNKNOWN  # it has shown what it does
+        self._calling.append(node)
+        try:
+            return self._run_within_steps(node.body, scope)
+        finally:
+            self._calling.pop()
+
+    def _run_within_steps(self, body: Sequence[ast.stmt], scope: Scope) -> Value:
         if self.call_steps is None or self._depth:
-            return self._run_body(node.body, scope)
+            return self._run_body(body, scope)
         left, self.steps = self.steps - self.call_steps, self.call_steps
         try:
-            return self._run_body(node.body, scope)
+            return self._run_body(body, scope)
         except OutOfSteps:
             return UNKNOWN
         finally:

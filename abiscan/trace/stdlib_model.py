@@ -1,25 +1,24 @@
-"""The parts of the standard library that code uses to find a file, answered for the target and never by it."""
+"""The constants and pure functions of the standard library with which code works out where a library is."""
 
-import fnmatch
+import os
 import posixpath
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from itertools import islice, product
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from abiscan import limits
 from abiscan.loader.process import RTLD_GLOBAL, RTLD_LAZY, RTLD_NOLOAD, RTLD_NOW
-from abiscan.python.finder import Spec, is_standard
 from abiscan.python.runtime import Runtime
 from abiscan.trace.operations import as_text
-from abiscan.trace.values import UNKNOWN, Instance, Native, Value, is_instance, truth
+from abiscan.trace.values import UNKNOWN, Instance, Native, Unknown, Value, is_instance, truth
 
 # Attributes that code probes for to recognise Windows, PyPy or a frozen program.
 ABSENT = frozenset({
     "ctypes.WinDLL", "ctypes.windll", "os.add_dll_directory", "sys._MEIPASS", "sys.frozen", "sys.getandroidapilevel",
     "sys.getwindowsversion", "sys.pypy_version_info",
 })  # fmt: skip
-_TYPES: dict[str, type] = {"str": str, "bytes": bytes, "int": int, "list": list, "tuple": tuple, "dict": dict}
+_POINTER_SIZED = ("c_void_p", "c_voidp", "c_char_p", "c_size_t")
 
 
 class _VersionInfo(NamedTuple):
@@ -37,18 +36,11 @@ def context(value: Value, swallows: Callable[[Value], Value] = lambda _: False) 
     return plain_object(__enter__=Native(lambda: value), __exit__=Native(lambda _, error, __: swallows(error), False))
 
 
-def spec_object(spec: Spec | None) -> Instance | None:
-    return spec and plain_object(
-        name=spec.name, origin=spec.origin, submodule_search_locations=list(spec.locations) or None
-    )
-
-
 def _is_instance(value: Value, kind: Value) -> Value:
     kinds = kind if isinstance(kind, tuple) else (kind,)
-    if isinstance(value, str | bytes | int | list | tuple | dict | None) and all(
-        isinstance(each, Native) and each.run in _TYPES.values() for each in kinds
-    ):
-        return isinstance(value, tuple(each.run for each in kinds))
+    types = tuple(each.kind for each in kinds if isinstance(each, Native) and each.kind)
+    if isinstance(value, str | bytes | int | list | tuple | dict | PurePosixPath | None) and len(types) == len(kinds):
+        return isinstance(value, types)
     answer = is_instance(value, kind) if isinstance(value, Instance) else None
     return UNKNOWN if answer is None else answer
 
@@ -62,7 +54,9 @@ def _quantifier(stops_on: bool) -> Native:
 
 
 _ANYWHERE: dict[str, Value] = {
-    **{name: Native(kind) for name, kind in _TYPES.items() if name != "bytes"},
+    "int": Native(int, kind=int),
+    "dict": Native(dict, kind=dict),
+    "bytes": Native(lambda text, encoding: str.encode(text, encoding), kind=bytes),
     **{
         f"os.path.{name}": Native(getattr(posixpath, name))
         for name in ("join", "dirname", "basename", "split", "splitext", "normpath", "isabs")
@@ -72,8 +66,15 @@ _ANYWHERE: dict[str, Value] = {
         for module in ("os", "ctypes")
         for name, value in (("GLOBAL", RTLD_GLOBAL), ("LOCAL", 0))
     },
-    **dict.fromkeys(("pathlib.Path", "pathlib.PurePath", "pathlib.PosixPath"), Native(PurePosixPath)),
-    **dict.fromkeys(("os.fspath", "os.fsdecode"), Native(str)),
+    **dict.fromkeys(
+        ("pathlib.Path", "pathlib.PurePath", "pathlib.PosixPath"), Native(PurePosixPath, kind=PurePosixPath)
+    ),
+    **dict.fromkeys(("os.fspath", "os.fsdecode"), Native(os.fsdecode)),
+    "os.fsencode": Native(os.fsencode),
+    "os.curdir": ".",
+    "sys.getfilesystemencoding": Native(lambda: "utf-8"),
+    "itertools.chain": Native(lambda *lists: [item for each in lists for item in each]),
+    "itertools.product": Native(lambda *lists: list(islice(product(*lists), limits.VALUE_ITEMS + 1))),
     **dict.fromkeys(("os.sep", "os.path.sep"), "/"),
     **dict.fromkeys(("os.pardir", "os.path.pardir"), ".."),
     **dict.fromkeys(("os.pathsep", "os.path.pathsep"), ":"),
@@ -118,126 +119,39 @@ _ANYWHERE: dict[str, Value] = {
 }
 
 
-class StandardLibrary:
-    """Values by dotted name. Those that a trace can change are the tracer's own."""
+def standard_values(runtime: Runtime) -> dict[str, Value]:
+    """Return the values by dotted name."""
+    interpreter, sites, layout = (
+        runtime.installation.interpreter,
+        runtime.installation.path.sites,
+        runtime.linker.layout,
+    )
+    site, suffixes = next(iter(sites), UNKNOWN), runtime.finder.extension_suffixes
+    machine, pointer = layout.machine_name.replace("i386", "i686"), 8 if layout.wide else 4
+    paths = {"purelib": site, "platlib": site, "data": interpreter.prefix, "stdlib": interpreter.stdlib}
 
-    def __init__(self, runtime: Runtime, step: Callable[[int], None], missed: Callable[[str], None]) -> None:
-        """`step` is told what reading the disk costs, and `missed` each path that code looks for in vain."""
-        installation, linker, finder = runtime.installation, runtime.linker, runtime.finder
-        self._step, self._missed = step, missed
-        self._system, self._root, self._finder = installation.system, installation.root, finder
-        interpreter, layout, site = (
-            installation.interpreter,
-            linker.layout,
-            next(iter(installation.path.sites), UNKNOWN),
-        )
-        machine, suffix = layout.machine_name.replace("i386", "i686"), finder.extension_suffixes[0]
-        paths = {"purelib": site, "platlib": site, "data": interpreter.prefix, "stdlib": interpreter.stdlib}
-        on_path = self._on_path
-        self._path_methods: dict[str, Callable[..., Value]] = {
-            "exists": self._exists,
-            "is_file": on_path(self._root.is_file),
-            "is_dir": on_path(self._root.is_dir),
-            "resolve": lambda path, strict=False: PurePosixPath(self._realpath(path)),
-            "absolute": lambda path: PurePosixPath(self._system.absolute(str(path))),
-            "glob": lambda path, pattern: self._as_paths(self._glob(f"{path}/{pattern}")),
-            "iterdir": lambda path: self._as_paths(self._glob(f"{path}/*")),
-        }
-        self.values: dict[str, Value] = _ANYWHERE | {
-            "sys.version_info": _VersionInfo(*interpreter.version, 99),
-            "sys.version": f"{interpreter.version[0]}.{interpreter.version[1]}.99 ",
-            "sys.maxsize": (1 << (63 if layout.wide else 31)) - 1,
-            "sys.byteorder": "little" if layout.order == "<" else "big",
-            "sys.executable": interpreter.path,
-            **dict.fromkeys(("sys.prefix", "sys.exec_prefix"), interpreter.prefix),
-            **dict.fromkeys(("sys.base_prefix", "sys.base_exec_prefix"), interpreter.base_prefix),
-            **dict.fromkeys(("platform.uname().machine", "os.uname().machine"), machine),
-            "platform.machine": Native(lambda: machine),
-            "platform.architecture": Native(lambda: ("64bit" if layout.wide else "32bit", "ELF")),
-            "struct.calcsize": Native({"P": 8 if layout.wide else 4}.__getitem__),
-            "importlib.machinery.EXTENSION_SUFFIXES": tuple(finder.extension_suffixes),
-            "importlib.machinery.FileFinder": Native(self._file_finder, False),
-            "importlib.util.find_spec": Native(self._find_spec),
-            "importlib.resources.files": Native(lambda package: PurePosixPath(self._folder_of(package))),
-            "pkg_resources.resource_filename": Native(
-                lambda package, name: posixpath.join(self._folder_of(package), name)
-            ),
-            "sysconfig.get_config_var": Native({"EXT_SUFFIX": suffix, "SOABI": suffix[1:-3]}.__getitem__),
-            "sysconfig.get_path": Native(paths.__getitem__),
-            "sysconfig.get_paths": Native(lambda: {**paths, UNKNOWN: UNKNOWN}),
-            "site.getsitepackages": Native(lambda: list(installation.path.sites)),
-            "os.getcwd": Native(lambda: self._system.cwd),
-            "os.listdir": Native(lambda path: self._names(self._absolute(path)) or UNKNOWN),
-            "os.path.abspath": Native(lambda path: posixpath.normpath(self._absolute(path))),
-            "os.path.realpath": Native(self._realpath),
-            "os.path.exists": Native(self._exists),
-            "os.path.isfile": Native(self._path_methods["is_file"]),
-            "os.path.isdir": Native(self._path_methods["is_dir"]),
-            **dict.fromkeys(("glob.glob", "glob.iglob"), Native(self._glob)),
-        }
+    def size_of(kind: Value) -> Value:
+        return pointer if isinstance(kind, Unknown) and kind.name.removeprefix("ctypes.") in _POINTER_SIZED else UNKNOWN
 
-    def path_method(self, path: PurePosixPath, name: str) -> Value:
-        method = self._path_methods.get(name)
-        return Native(lambda *args, **options: method(path, *args, **options)) if method else UNKNOWN
-
-    def _absolute(self, path: str | PurePosixPath) -> str:
-        return self._system.absolute(posixpath.join(path))
-
-    def _on_path(self, test: Callable[[str], bool]) -> Callable[[str], Value]:
-        def run(path: str) -> Value:
-            absolute = self._absolute(path)
-            # An image has nothing in these, and the container would.
-            if absolute.startswith(("/proc/", "/sys/", "/dev/")):
-                return UNKNOWN
-            if self._root.kind(absolute) is None:
-                self._missed(absolute)
-            return bool(path) and test(absolute)
-
-        return run
-
-    def _exists(self, path: str) -> Value:
-        return self._on_path(lambda absolute: self._root.kind(absolute) is not None)(path)
-
-    def _realpath(self, path: str) -> str:
-        return self._root.realpath(self._absolute(path))
-
-    def _as_paths(self, found: Value) -> Value:
-        return [PurePosixPath(path) for path in found] if isinstance(found, list) else UNKNOWN
-
-    def _glob(self, pattern: str) -> Value:
-        if "**" in pattern or len(pattern) > 1024 or pattern.count("*") > 8:
-            return UNKNOWN
-        found = [""]
-        for part in filter(None, self._absolute(pattern).split("/")):
-            if len(found) > limits.GLOB_FOLDERS:
-                return UNKNOWN
-            found = [f"{folder}/{name}" for folder in found for name in self._matches(folder or "/", part)]
-        self._step(len(found))
-        found = [path for path in found if self._root.kind(path)]
-        return found if len(found) <= limits.VALUE_ITEMS else UNKNOWN
-
-    def _matches(self, folder: str, part: str) -> Iterator[str]:
-        if not re.search(r"[*?\[]", part):
-            return iter([part])
-        names = fnmatch.filter(self._names(folder), part)
-        return (name for name in names if part.startswith(".") or not name.startswith("."))
-
-    def _names(self, folder: str) -> list[str]:
-        names = self._root.names(folder)
-        self._step(10 + len(names))
-        return names
-
-    def _folder_of(self, package: str) -> str:
-        spec = self._finder.find(package)
-        if spec is None:
-            raise LookupError(package)
-        return spec.locations[0] if spec.locations else posixpath.dirname(spec.origin or "")
-
-    def _find_spec(self, name: str) -> Value:
-        spec = spec_object(self._finder.find(name))
-        return UNKNOWN if spec is None and (is_standard(name) or name.startswith(".")) else spec
-
-    def _file_finder(self, folder: Value, *_: Value) -> Value:
-        if not isinstance(folder, str):
-            return UNKNOWN
-        return plain_object(find_spec=Native(lambda name: spec_object(self._finder.find_in(name, [folder]))))
+    return _ANYWHERE | {
+        "sys.argv": ["script.py"],
+        "sys.version_info": _VersionInfo(*interpreter.version, 99),
+        "sys.version": f"{interpreter.version[0]}.{interpreter.version[1]}.99 ",
+        "sys.maxsize": (1 << (8 * pointer - 1)) - 1,
+        "sys.byteorder": "little" if layout.order == "<" else "big",
+        "sys.executable": interpreter.path,
+        **dict.fromkeys(("sys.prefix", "sys.exec_prefix"), interpreter.prefix),
+        **dict.fromkeys(("sys.base_prefix", "sys.base_exec_prefix"), interpreter.base_prefix),
+        **dict.fromkeys(("platform.uname().machine", "os.uname().machine"), machine),
+        "platform.machine": Native(lambda: machine),
+        "platform.architecture": Native(lambda: (f"{8 * pointer}bit", "ELF")),
+        "struct.calcsize": Native({"P": pointer}.__getitem__),
+        "ctypes.sizeof": Native(size_of, needs_facts=False),
+        "importlib.machinery.EXTENSION_SUFFIXES": tuple(suffixes),
+        "sysconfig.get_config_var": Native({"EXT_SUFFIX": suffixes[0], "SOABI": suffixes[0][1:-3]}.__getitem__),
+        "sysconfig.get_path": Native(paths.__getitem__),
+        "sysconfig.get_paths": Native(lambda: {**paths, UNKNOWN: UNKNOWN}),
+        "sysconfig.get_platform": Native(lambda: f"linux-{machine}"),
+        "distutils.sysconfig.get_python_lib": Native(lambda *_, **__: site),
+        "site.getsitepackages": Native(lambda: list(sites)),
+    }

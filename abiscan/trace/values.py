@@ -57,8 +57,9 @@ class Generator:
 class Native:
     """A function that abiscan models."""
 
-    def __init__(self, run: Callable[..., Value], needs_facts: bool = True) -> None:
-        self.run, self.needs_facts = run, needs_facts
+    def __init__(self, run: Callable[..., Value], needs_facts: bool = True, kind: type | None = None) -> None:
+        """`kind` is the type that it stands for, where it is one."""
+        self.run, self.needs_facts, self.kind = run, needs_facts, kind
 
 
 class Instance(Scope):
