@@ -58,7 +58,8 @@ HELPERS = [
         "helper/__init__.py",
         "import ctypes.util, os, re\n"
         "def find(folder, name):\n"
-        "    if os.path.exists(f'{folder}/{name}') and re.match(r'.*\\.so(\\.\\d)?$', name): return f'{folder}/{name}'\n"
+        "    if os.path.exists(f'{folder}/{name}') and re.match(r'.*\\.so(\\.\\d)?$', name):\n"
+        "        return f'{folder}/{name}'\n"
         "    return ctypes.util.find_library(name)\n"
         "class Loader:\n"
         "    def load(self, path): return ctypes.CDLL(path)\n"
