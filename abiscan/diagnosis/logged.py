@@ -34,6 +34,7 @@ class Logged(NamedTuple):
     """The failures of a log that have one cause: what a Problem is to a scan."""
 
     failures: Sequence[LoggedFailure]  # the most telling first
+    installed: "Package | None" = None  # the one at fault, where the failure was seen in a known environment
 
     @property
     def first(self) -> LoggedFailure:
@@ -44,6 +45,8 @@ class Logged(NamedTuple):
         """What failed to load, by the best name that the log has for it."""
         from abiscan.remedy.package import Package
 
+        if self.installed:
+            return self.installed
         file = basename(self.first.file)
         name = file if file.startswith("lib") else file.partition(".")[0]
         return Package(self.first.package or name or "the package")

@@ -25,14 +25,14 @@ _CONSEQUENCES = ("extension-not-loaded", "missing-file")  # these often follow f
 # Only a real import shows these, so a scan can neither confirm nor deny them.
 _BEYOND_A_SCAN = ("registered-twice", "unknown-type", "initialized-twice", "version-check")
 _WITHOUT_A_REASON = ("crash", "start-up-failed")  # whatever else is wrong with the package may be the reason
-_SUSPICIONS = ("unmet-requirement", "shared-files", "symbol-capture")  # they foretell no message of their own
+SUSPICIONS = ("unmet-requirement", "shared-files", "symbol-capture")  # they foretell no message of their own
 _CYTHON_FRAME = re.compile(r"^.{1,30} in init \S+ (?:\?\?\? )?\w+Error: ")  # some patterns start with it
 _NOT_HERE = "The environment here does not show this: it has changed, or the job set other variables"
 
 
 def explain_log(log: bytes, scan: Callable[[str | None], Report | None]) -> Report:
     """Diagnose a log. `scan` is given the site-packages that the log names, if that exists here."""
-    groups = _by_cause(find_failures(log))
+    groups = by_cause(find_failures(log))
     if not groups:
         return Report(remark=remark_on(log))
     scanned = scan(_site_on_this_machine(groups)) or Report()
@@ -42,7 +42,7 @@ def explain_log(log: bytes, scan: Callable[[str | None], Report | None]) -> Repo
             confirmed.append(replace(finding, severity="error"))
         else:
             first = with_other_party(logged.first, scanned.modules)
-            unconfirmed.append(_diagnose(Logged([first, *logged.failures[1:]])))
+            unconfirmed.append(diagnose_logged(Logged([first, *logged.failures[1:]])))
     from_log = findings(plan(unconfirmed, variables={}))
     if scanned.environments:
         from_log = tuple(map(_not_shown_here, from_log))
@@ -65,7 +65,7 @@ def _site_on_this_machine(groups: list[Logged]) -> str | None:
     return None
 
 
-def _by_cause(failures: list[LoggedFailure]) -> list[Logged]:
+def by_cause(failures: list[LoggedFailure]) -> list[Logged]:
     failures = _with_crashes_explained(failures)
     symbols = repair(list(dict.fromkeys(each.symbol for each in failures if each.code == "undefined-symbol")))
     direct = [each for each in failures if each.code not in _CONSEQUENCES]
@@ -151,7 +151,7 @@ def _explains(finding: Finding, logged: Logged) -> bool:
         return True
     if not first.package or finding.severity == "note" or first.code == "undefined-symbol":
         return False
-    if finding.code in _SUSPICIONS and first.code not in _WITHOUT_A_REASON:
+    if finding.code in SUSPICIONS and first.code not in _WITHOUT_A_REASON:
         return False
     return _is_about(finding, first.package)
 
@@ -160,7 +160,7 @@ def _is_about(finding: Finding, package: str) -> bool:
     return any(f"/{package}/" in file or f"/{package}." in file for file in finding.files)
 
 
-def _diagnose(logged: Logged) -> Diagnosis:
+def diagnose_logged(logged: Logged) -> Diagnosis:
     causes = (kind.from_log(logged) for kind in causes_of(logged.first.code))
     return Diagnosis.of(_symptom(logged), next(filter(None, causes)))
 
