@@ -28,9 +28,13 @@ def _coloured(text: str, style: str) -> str:
     return f"\x1b[{_STYLES[style]}m{printable(text)}\x1b[0m"
 
 
+def painter(colour: bool) -> Paint:
+    return _coloured if colour else _plain
+
+
 def render(report: Report, verbosity: int = 0, colour: bool = False) -> str:
     """Write the findings, environment by environment, and then the summary."""
-    paint = _coloured if colour else _plain
+    paint = painter(colour)
     findings = shown(report, verbosity)
     blocks: list[str] = []
     closing = []
