@@ -19,7 +19,8 @@ DT_JMPREL, DT_PLTRELSZ, DT_PLTREL = 23, 2, 20  # the PLT's relocations: address,
 DT_RELR = 36  # the address of packed relative relocations
 DT_INIT_ARRAY, DT_INIT_ARRAYSZ = 25, 27  # the constructors: address and size
 DT_BIND_NOW, DT_FLAGS, DT_FLAGS_1 = 24, 30, 0x6FFFFFFB
-DF_BIND_NOW = 8  # in DT_FLAGS
+DT_SYMBOLIC = 16  # the file is searched for its own symbols first
+DF_SYMBOLIC, DF_BIND_NOW = 2, 8  # in DT_FLAGS
 DF_1_NOW, DF_1_NOOPEN, DF_1_NODEFLIB, DF_1_PIE = 1, 0x40, 0x800, 0x8000000  # in DT_FLAGS_1
 
 MAX_DYNAMIC_BYTES = 64 << 10

@@ -56,6 +56,15 @@ def relocations(dynamic: Dynamic, types: Container[int | None] | None = None) ->
     ]
 
 
+def relocated_symbols(dynamic: Dynamic) -> set[int]:
+    """Return the index of each symbol that a relocation names."""
+    layout = dynamic.layout
+    shift = 32 if layout.wide else 8
+    return {
+        info >> shift for data, words, _ in _tables(dynamic) for info in layout.numbers(layout.word, data)[1::words]
+    }
+
+
 def symbol_slots(dynamic: Dynamic) -> dict[int, Slot]:
     """Map the address of each word of a 64-bit little-endian file that a symbol's address is written to."""
     layout, slots = dynamic.layout, dict[int, Slot]()

@@ -62,7 +62,7 @@ def _what_differs(mismatch: Mismatch, only_warns: bool) -> str:
         case Difference.SIGNATURE:
             return f"{name} has another C signature than the one that Cython compiled in"
         case Difference.CLASS_GREW if only_warns:
-            return f"the class {name} has grown. Cython only warns, but a subclass now overwrites the new fields"
+            return f"the class {name} has grown. Cython only warns, but any subclass overwrites the new fields"
     return f"the class {name} has another size than the one that Cython compiled in"
 
 
@@ -153,7 +153,7 @@ class MixedModules(Cause):
             summary = f"a module is left over from another release of {self.user.name}"
         evidence = _evidence(self.mismatch)
         if self.importer:
-            evidence = [self.importer.shown_as("module"), *evidence, *self.importer.history]
+            evidence = [*evidence, *self.importer.history]
         return Words(summary, _what_differs(self.mismatch, self.only_warns), evidence)
 
     def actions(self) -> Sequence[Action]:

@@ -1,0 +1,49 @@
+"""A compiled package beside a later release of another than it allows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from abiscan.diagnosis.cause import Cause, Words
+from abiscan.diagnosis.findings import Diagnosis
+from abiscan.diagnosis.lookup import Lookup
+from abiscan.diagnosis.outgrown import Outgrown
+from abiscan.diagnosis.symptoms import Symptom
+from abiscan.remedy.actions import Action
+from abiscan.remedy.matching import Unmet
+from abiscan.wording import listed, subject
+
+
+@dataclass(frozen=True)
+class LaterProvider(Cause):
+    unmet: tuple[Unmet, ...]  # all on one provider
+    is_checked: bool  # by the first one's own code
+
+    def words(self) -> Words:
+        first = self.unmet[0]
+        reason = "a new major release often changes what compiled code relies on"
+        if self.is_checked:
+            reason = f"{first.user.name} checks that release as it starts"
+        users = subject((each.user for each in self.unmet), "was", "were")
+        return Words(f"{users} built for an older {first.provider.name}", f"{first}; {reason}")
+
+    def actions(self) -> Sequence[Action]:
+        return self.unmet[0].actions
+
+
+def unmet_requirement(suspects: Sequence[Outgrown], lookup: Lookup) -> Diagnosis | None:
+    """Hold the suspects of one provider to a full reading of their requirements."""
+    confirmed = {
+        each: unmet
+        for each in suspects
+        if (unmet := lookup.matcher.unmet(each.user, each.provider)) and not unmet.is_too_old
+    }
+    if not confirmed:
+        return None
+    symptom = Symptom(
+        "unmet-requirement",
+        "warning",
+        f"{listed((f'`import {each.package}`' for each in confirmed), 1)} may fail",
+        distributions=sorted({each.user.name for each in confirmed}),
+        files=list(dict.fromkeys(each.path for each in confirmed)),
+    )
+    return Diagnosis.of(symptom, LaterProvider(tuple(confirmed.values()), next(iter(confirmed)).is_checked))
