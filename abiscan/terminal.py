@@ -108,12 +108,20 @@ class ProgressBar:
         self._drawn = False
 
     def __call__(self, done: int, total: int) -> None:
+        """Show how many bytes of an image are read."""
+        self._show("reading the image", done, total, f"{done >> 20:,} of {total >> 20:,} MiB")
+
+    def count(self, doing: str, done: int, total: int) -> None:
+        """Show how many parts of some other work are done."""
+        self._show(doing, done, total, f"{done} of {total}")
+
+    def _show(self, doing: str, done: int, total: int, figures: str) -> None:
         if not self._wanted or not total or time.monotonic() < self._due:
             return
         self._due = time.monotonic() + _REDRAW_SECONDS
         self._drawn = True
         bar = ("#" * (_BAR_WIDTH * done // total)).ljust(_BAR_WIDTH, "-")
-        self._draw(f"reading the image [{bar}] {done >> 20:,} of {total >> 20:,} MiB")
+        self._draw(f"{doing} [{bar}] {figures}")
 
     def __enter__(self) -> "ProgressBar":
         return self

@@ -1,0 +1,1 @@
+"""`--import`: really imports each native package, and lets that correct the scan. `run.py` shows the stages."""

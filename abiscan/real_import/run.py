@@ -1,0 +1,97 @@
+"""The stages of one environment's real imports, in order."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from abiscan.diagnosis.diagnose import diagnose_scan
+from abiscan.diagnosis.findings import Diagnosis
+from abiscan.diagnosis.lookup import Lookup
+from abiscan.environment.installation import Selection
+from abiscan.errors import ScanError
+from abiscan.model import SEVERITIES
+from abiscan.real_import import remarks
+from abiscan.real_import.alone import Trial, try_alone
+from abiscan.real_import.merge import merge
+from abiscan.real_import.plan import Subject, launch_of, subjects_of
+from abiscan.real_import.pool import Pool, Progress, open_pool
+from abiscan.real_import.reading import Reader
+from abiscan.real_import.revise import revise
+from abiscan.real_import.together import Clash, Suspect, import_together, narrow, try_conflict
+from abiscan.roots.host import HostRoot
+from abiscan.scanner.result import OrderConflict, Scan
+
+DEFAULT_TIMEOUT = 60.0
+_OLDEST_PYTHON = (3, 6)
+
+
+class Imported(NamedTuple):
+    scan: Scan  # with the real verdicts
+    diagnoses: list[Diagnosis]  # errors first
+    packages: int  # how many were tried
+
+
+class _Tried(NamedTuple):
+    trials: Sequence[Trial]
+    clashes: Sequence[Clash]
+    disproved: Sequence[OrderConflict]
+
+
+class Importer:
+    def __init__(self, timeout: float | None = None, progress: Progress | None = None) -> None:
+        self._timeout = DEFAULT_TIMEOUT if timeout is None else timeout
+        self._progress = progress or _no_progress
+        if not self._timeout > 0:  # nor is NaN
+            raise ScanError("the time limit for an import must be more than 0 seconds")
+
+    def diagnose(self, selection: Selection, scan: Scan) -> Imported:
+        """Import a scanned environment's native packages, and diagnose it by both the scan and what happened."""
+        lookup = Lookup(scan)
+        _require_runnable(selection, lookup)
+        if scan.runtime.process.startup.faults:
+            return Imported(scan, diagnose_scan(scan), packages=0)
+        subjects = subjects_of(lookup)
+        with open_pool(launch_of(selection, lookup.installation, self._timeout)) as pool:
+            tried = _try_all(subjects, scan.conflicts, pool, self._progress)
+
+        revision = revise(lookup, tried.trials, tried.disproved)
+        lookup = Lookup(revision.scan)
+        reader = Reader(lookup, self._timeout)
+        found = [
+            *merge(diagnose_scan(revision.scan), tried.trials, reader, lookup),
+            *remarks.clashes(tried.clashes, reader, lookup),
+            *remarks.overruled(revision.overruled, tried.disproved),
+        ]
+        found.sort(key=lambda each: SEVERITIES.index(each.symptom.severity))
+        return Imported(revision.scan, found, packages=sum(1 for each in subjects if each.name))
+
+
+def _require_runnable(selection: Selection, lookup: Lookup) -> None:
+    if type(selection.system.root) is not HostRoot or selection.system.image:
+        raise ScanError("--import needs an environment that is installed on this machine")
+    if lookup.installation.interpreter.version < _OLDEST_PYTHON:
+        raise ScanError("--import needs Python 3.6 or later")
+
+
+def _try_all(subjects: Sequence[Subject], conflicts: Sequence[OrderConflict], pool: Pool, progress: Progress) -> _Tried:
+    trials = pool.complete([try_alone(each) for each in subjects], "importing each package", progress)
+
+    working = [trial for trial in reversed(trials) if trial.subject.name and _opens(trial)]  # the lightest first
+    directions = [import_together(working), import_together(working[::-1])]
+    suspects: dict[tuple[object, ...], Suspect] = {}
+    for found in pool.complete(directions, "importing them together", progress):
+        for suspect in found:
+            suspects.setdefault(suspect.failure.identity, suspect)
+
+    clashes = pool.complete([narrow(each, working) for each in suspects.values()], "finding the pair", progress)
+    verdicts = pool.complete([try_conflict(each, trials) for each in conflicts], "trying both orders", progress)
+    disproved = [conflict for conflict, is_disproved in zip(conflicts, verdicts, strict=True) if is_disproved]
+    return _Tried(trials, [each for each in clashes if each], disproved)
+
+
+def _opens(trial: Trial) -> bool:
+    """Whether the package itself can be imported."""
+    return bool(trial.sound) and trial.failure_of(trial.subject.name) is None
+
+
+def _no_progress(stage: str, done: int, total: int) -> None:
+    pass
