@@ -4,11 +4,14 @@ import functools
 import io
 import pickle
 import random
+import shutil
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+import abiscan
 from abiscan.checks.binary import Binary
 from abiscan.checks.cython.check import CythonCheck
 from abiscan.checks.cython.details import Difference, Mismatch
@@ -27,7 +30,7 @@ from abiscan.roots.scratch import Scratch
 from testdata.cython_modules import COMPILERS, RELEASES, TOOLS, compile_module, cythonize, install, write_sources
 from testdata.parts import create_venvs
 from tests.inspection import inspect, really_import
-from tests.support import need, need_tools
+from tests.support import need, need_tools, shown
 from tools.fuzz_code import mutated, read_everything
 
 OLDEST, NEWEST = CYTHONS = ("cython-oldest", "cython-newest")
@@ -208,3 +211,53 @@ def test_a_name_may_be_the_tail_of_another_string():
         "greenlet", "yaml", "_yaml", "event",
     }  # fmt: skip
     assert list(modules(constants, "yaml")) == ["yaml.cyaml", "yaml"]
+
+
+@pytest.mark.parametrize(
+    ("importer", "release", "severity", "words"),
+    [
+        (OLDEST, "class-shrank", "error", ["will fail", "vendor.core.Shape of 32 bytes", "Shape of 24 bytes"]),
+        (OLDEST, "signature", "error", ["will fail", "long (long)", "short (short)"]),
+        (OLDEST, "class-grew", "warning", ["may crash", "Shape of 40 bytes"]),
+        (NEWEST, "function-absent", "warning", ["may fail", "does not export area"]),
+    ],
+)
+def test_a_scan_and_the_log_name_both_parties(importer, release, severity, words, build, venv):
+    prefix, _ = venv(build(importer, "user", COMPILERS["gcc"]), build(OLDEST, release))
+    report = abiscan.scan(prefix)
+    assert shown(report) == [(severity, "cython-abi")]
+    assert [word for word in [*words, "client 1.0 was built for another vendor"] if word not in str(report)] == []
+    works, printed = really_import(prefix, "client.user")
+    if not works:
+        [from_log] = abiscan.explain(printed).findings
+        assert (from_log.cause, from_log.evidence) == (report.findings[0].cause, report.findings[0].evidence)
+        assert abiscan.explain(printed, python=prefix).findings[0].headline == report.findings[0].headline
+
+
+def test_a_requirement_chooses_the_cure_and_is_not_reported_again(build, venv):
+    prefix, site = venv(build(OLDEST, "user", COMPILERS["gcc"]), build(OLDEST, "class-shrank"))
+    (site / "client-1.0.dist-info/METADATA").write_text("Name: client\nVersion: 1.0\nRequires-Dist: vendor<1\n")
+    report = abiscan.scan(prefix)
+    assert shown(report) == [("error", "cython-abi")]
+    assert "an older vendor" in report.findings[0].headline
+    assert report.findings[0].fixes[0].command.endswith("'vendor<1'")
+
+
+def test_one_exporter_that_breaks_two_distributions_is_one_finding(build, venv, host):
+    user = build(OLDEST, "user", COMPILERS["gcc"])
+    prefix, site = venv(user, build(OLDEST, "class-shrank"))
+    install(site, "second", {f"second/user{host.suffix}": user})
+    assert [each.distributions for each in abiscan.scan(prefix).findings if each.severity != "note"] == [
+        ("client", "second")
+    ]
+
+
+def test_deleting_a_module_that_is_left_over_is_the_cure(build, venv, host):
+    user = build(OLDEST, "user", COMPILERS["gcc"])
+    prefix, site = venv(user, build(OLDEST, "class-shrank"))
+    shutil.rmtree(site / "client-1.0.dist-info")
+    (site / f"client/user{host.suffix}").rename(site / f"vendor/user{host.suffix}")
+    finding = abiscan.scan(prefix).findings[0]
+    assert "left over from another release of vendor" in finding.headline
+    subprocess.run(finding.fixes[0].command, shell=True, check=True)
+    assert (shown(abiscan.scan(prefix)), really_import(prefix, "vendor.core")[0]) == ([], True)

@@ -2,6 +2,7 @@
 
 from abiscan.checks.base import Check, LoadedModule
 from abiscan.checks.binary import Binaries
+from abiscan.checks.cython.check import CythonCheck
 from abiscan.checks.module_init import InitCheck
 from abiscan.checks.numpy import NumpyCheck
 from abiscan.loader.objects import Fault
@@ -13,7 +14,7 @@ class Checks:
     def __init__(self, runtime: Runtime) -> None:
         binaries = Binaries()
         # In the order in which a real import meets them.
-        self._checks: list[Check] = [InitCheck(runtime), NumpyCheck(runtime, binaries)]
+        self._checks: list[Check] = [InitCheck(runtime), NumpyCheck(runtime, binaries), CythonCheck(runtime, binaries)]
 
     def inspect(self, module: LoadedModule) -> Inspection:
         """Run the checks up to the first that finds a fault, as the import would stop there."""

@@ -6,6 +6,7 @@ from abiscan.diagnosis.findings import Diagnosis
 from abiscan.diagnosis.lookup import Lookup
 from abiscan.diagnosis.problems import Problem, find_problems
 from abiscan.diagnosis.remarks import remarks
+from abiscan.diagnosis.suspicions import with_suspicions
 from abiscan.diagnosis.symptoms import symptom_of
 from abiscan.diagnosis.table import causes_of
 from abiscan.environment.installation import RefusedWheel
@@ -23,6 +24,7 @@ def diagnose_scan(scan: Scan, refused: Sequence[RefusedWheel] = ()) -> list[Diag
 
         return [stopped_by_loader(lookup)]
     found = [*_unreadable(lookup), *_failures(lookup, refused), *_conflicts(lookup), *_cuda_stub(lookup)]
+    found = with_suspicions(found, lookup)
     return sorted([*found, *remarks(lookup)], key=lambda each: SEVERITIES.index(each.symptom.severity))
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from abiscan.checks.cython.details import Mismatch
 from abiscan.data.packages import MAIN_FEATURES, STANDARD_IMPORTS
 from abiscan.diagnosis.lookup import Lookup
 from abiscan.diagnosis.severity import severities
@@ -160,6 +161,8 @@ def _shared_cause(problem: Problem, lookup: Lookup) -> Hashable:
         return frozenset(problem.missing)
     if fault.kind is ModuleFault.NUMPY:
         return getattr(fault.details, "generation", None)
+    if isinstance(fault.details, Mismatch):
+        return lookup.owner(fault.details.path) or fault.details.path
     if fault.kind is LoaderFault.VERSION:
         return lookup.root.realpath(fault.path)
     if outcome.is_stand_in and fault.user is None:

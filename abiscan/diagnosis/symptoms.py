@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from enum import Enum
 from typing import NamedTuple
 
+from abiscan.checks.cython.details import Difference, Mismatch
 from abiscan.data.packages import STANDARD_IMPORTS
 from abiscan.diagnosis.lookup import Lookup
 from abiscan.diagnosis.problems import Problem
@@ -47,6 +48,7 @@ class _Effect(Enum):
     RUNS_WITHOUT = "cannot load its compiled code", "cannot load their compiled code"
     FILE_FAILS = "will not load", "will not load"
     PARTS_FAIL = "succeeds, but parts of it will fail", "succeed, but parts of them will fail"
+    MAY_FAIL = "may fail", "may fail"
     MAY_MISBEHAVE = "succeeds, but may crash or give wrong results", "succeed, but may crash or give wrong results"
 
 
@@ -139,6 +141,9 @@ def _effect(problem: Problem, lookup: Lookup) -> str:
 
 
 def _affected(outcome: Outcome, severity: Severity, lookup: Lookup) -> tuple[str, _Effect]:
+    details = outcome.warning.details if outcome.warning and not outcome.faults else None
+    if isinstance(details, Mismatch) and details.difference is not Difference.CLASS_GREW:
+        return f"`import {outcome.package if outcome.opened else outcome.module}`", _Effect.MAY_FAIL
     if not outcome.faults:
         return f"`import {outcome.package}`", _Effect.PARTS_FAIL if severity == "error" else _Effect.MAY_MISBEHAVE
     name = _failing_import(outcome, lookup)

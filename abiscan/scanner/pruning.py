@@ -232,7 +232,7 @@ class _Pruner:
         if spec != self._runtime.finder.find(name):
             return True  # code has changed where import looks, so the graph knows nothing of this file
         graph.link([name])
-        is_global = self._is_pending and bool(state.flags & RTLD_GLOBAL)
+        is_global = bool(state.flags & RTLD_GLOBAL)  # what it loads may cure one file, or capture another's symbols
         dull = self._dull.setdefault((is_global, state.is_guarded, state.path_has_changed), set())
         if name in dull:
             return False

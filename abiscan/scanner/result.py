@@ -8,6 +8,7 @@ from abiscan.environment.inventory import NativeFile
 from abiscan.loader.objects import Fault, Loaded
 from abiscan.python.results import Gap, Outcome
 from abiscan.python.runtime import Runtime
+from abiscan.scanner.capture import Capture
 
 
 @dataclass(frozen=True)
@@ -34,5 +35,6 @@ class Scan:
     shadowed: Sequence[tuple[str, NativeFile]]  # extension files whose import name leads to Python source instead
     deleted: Mapping[str, Distribution]  # recorded native files that the disk lacks
     conflicts: Sequence[OrderConflict]
+    captures: Sequence[Capture]
     preloaders: Mapping[str, Sequence[str]]  # for a missing soname, the packages whose import loads it
     gaps: Sequence[Gap]  # source code that may open a library and could not be followed

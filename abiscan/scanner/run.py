@@ -8,6 +8,7 @@ from abiscan.scanner.absent import AbsentModules
 from abiscan.scanner.alone import load_alone
 from abiscan.scanner.attempts import Attempt, PackageResult, collect_attempts
 from abiscan.scanner.candidates import Prober
+from abiscan.scanner.capture import find_captures
 from abiscan.scanner.claims import resolve_claims
 from abiscan.scanner.conflicts import find_conflicts
 from abiscan.scanner.decide import decide
@@ -50,6 +51,7 @@ def scan_environment(runtime: Runtime, policy: type[Policy] = Pruning) -> Scan:
         shadowed=claims.shadowed,
         deleted=claims.deleted,
         conflicts=list(find_conflicts(tracer, groundwork.contests, outcomes, set(reported), opened)),
+        captures=list(find_captures(runtime, graph, traces, reported)),
         preloaders=_preloaders(packages, results, reported),
         gaps=sorted({gap for trace in traces.values() for gap in trace.gaps if selected(gap.path)}, key=repr),
     )

@@ -168,7 +168,7 @@ class Overwritten(Cause):
             claimants = catalogue.claims.get(path, [])
             if len(claimants) < 2:
                 continue
-            writers = _writers(path, claimants, lookup)
+            writers = writers_of(path, claimants, lookup)
             losers = [each for each in claimants if each not in writers]
             wanted = catalogue.dependencies(user) | {user}
             if writers and losers and (wanted.isdisjoint(writers) or wanted.intersection(losers)):
@@ -205,7 +205,7 @@ class Overwritten(Cause):
         return [self.file.name]
 
 
-def _writers(path: str, claimants: list[Distribution], lookup: Lookup) -> list[Distribution]:
+def writers_of(path: str, claimants: list[Distribution], lookup: Lookup) -> list[Distribution]:
     """List those whose record matches the file. Hashing is slow, so sizes decide where they can."""
     size = lookup.root.stat(path).size
     matching = [each for each in claimants if each.recorded(path).size in (size, None)]

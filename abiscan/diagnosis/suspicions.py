@@ -1,0 +1,62 @@
+"""Warnings about what loads, and may fail all the same. The causes are imported only once there is a suspect."""
+
+from collections.abc import Iterator, Sequence
+
+from abiscan.diagnosis.findings import Diagnosis
+from abiscan.diagnosis.lookup import Lookup
+from abiscan.diagnosis.outgrown import Outgrown, outgrown
+from abiscan.environment.distribution import Distribution
+
+
+def with_suspicions(found: Sequence[Diagnosis], lookup: Lookup) -> list[Diagnosis]:
+    """Add the suspicions to a scan's diagnoses, but none about a distribution of which more is known."""
+    failing = {name for each in found if each.symptom.severity == "error" for name in each.symptom.distributions}
+    kept = [each for each in found if not _repeats_an_error(each, found)]
+    explained = failing.union(*(each.symptom.distributions for each in kept if each.symptom.severity == "warning"))
+    for suspicion in (*_shared_files(lookup, explained), *_unmet_requirements(lookup, explained), *_captures(lookup)):
+        if failing.isdisjoint(suspicion.symptom.distributions):
+            kept.append(suspicion)
+    return kept
+
+
+def _repeats_an_error(diagnosis: Diagnosis, found: Sequence[Diagnosis]) -> bool:
+    """Whether it only suspects some modules of a Cython mismatch that is certain to break others."""
+    symptom = diagnosis.symptom
+    if symptom.code != "cython-abi" or symptom.severity == "error":
+        return False
+    errors = (each.symptom for each in found if (each.symptom.code, each.symptom.severity) == (symptom.code, "error"))
+    return {name for each in errors for name in each.distributions}.issuperset(symptom.distributions)
+
+
+def _shared_files(lookup: Lookup, explained: set[str]) -> Iterator[Diagnosis]:
+    """Adds the distributions that it reports to `explained`."""
+    overlaps: dict[tuple[Distribution, ...], list[str]] = {}
+    for path, claimants in lookup.catalogue.claims.items():
+        if len(claimants) > 1 and len({each.recorded(path).sha256 for each in claimants} - {None}) > 1:
+            overlaps.setdefault(tuple(claimants), []).append(path)
+    for owners, paths in overlaps.items():
+        if explained.isdisjoint(each.name for each in owners):
+            from abiscan.diagnosis.causes.shared_files import shared_files
+
+            if diagnosis := shared_files(owners, paths, lookup):
+                explained.update(diagnosis.symptom.distributions)
+                yield diagnosis
+
+
+def _unmet_requirements(lookup: Lookup, explained: set[str]) -> Iterator[Diagnosis]:
+    by_provider: dict[Distribution, list[Outgrown]] = {}
+    for user in dict.fromkeys(each.distribution for each in lookup.scan.reported if each.module):
+        for each in outgrown(user, lookup) if user.name not in explained else ():
+            by_provider.setdefault(each.provider, []).append(each)
+    for suspects in by_provider.values():
+        from abiscan.diagnosis.causes.requirement import unmet_requirement
+
+        if diagnosis := unmet_requirement(suspects, lookup):
+            yield diagnosis
+
+
+def _captures(lookup: Lookup) -> Iterator[Diagnosis]:
+    for capture in lookup.scan.captures:
+        from abiscan.diagnosis.causes.capture import symbol_capture
+
+        yield symbol_capture(capture, lookup)
