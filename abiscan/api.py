@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from abiscan.diagnosis.findings import Diagnosis
     from abiscan.environment.installation import Selection
     from abiscan.ignoring import Ignores
+    from abiscan.real_import.run import Importer
     from abiscan.scanner.result import Scan
     from abiscan.why import Answer
 
@@ -33,6 +34,7 @@ class Diagnosed(NamedTuple):
     scan: "Scan | None"  # None if its interpreter is gone
     diagnoses: Sequence["Diagnosis"]  # errors first, with actions that agree with each other
     ignored: Sequence["Diagnosis"]
+    imported: int | None = None  # how many packages were really imported, if that was asked for
 
 
 def scan(
@@ -43,12 +45,16 @@ def scan(
     ignore: Sequence[str] = (),
     baseline: Path | None = None,
     progress: Callable[[int, int], None] | None = None,
+    run_imports: bool = False,
+    import_timeout: float | None = None,
+    import_progress: Callable[[str, int, int], None] | None = None,
 ) -> Report:
     """Scan environments, packages, wheels or images; with no target, the running, active or project's environment.
 
     The options are those of the command line, but pyproject.toml is not read. `progress` is told the bytes read and
     the bytes in all of an image. Raises ScanError if nothing could be scanned; where only some targets could not,
-    they are in `Report.unscanned`.
+    they are in `Report.unscanned`. `run_imports` is `--import`, which runs the environment's code; `import_progress`
+    is then told what is being done, and how many of its parts are done of how many.
     """
     from abiscan.sources.targets import batches, resolve
 
@@ -58,13 +64,18 @@ def scan(
 
         ignores = Ignores([ignore] if isinstance(ignore, str) else ignore, baseline)
     options = Options(python=os.fspath(python) if python else None, env=env or {}, platform=platform)
+    importer = None
+    if run_imports:
+        from abiscan.real_import.run import Importer
+
+        importer, options = Importer(import_timeout, import_progress), options._replace(run_imports=True)
     ignored = set()  # a venv and its base share the standard library, and what both hide counts once
     for batch in batches([os.fspath(target) for target in targets]):
         try:
             with _scanning() as cleanup:
                 for selection in resolve(batch, options, cleanup, progress or _no_progress):
                     try:
-                        diagnosed = diagnose(selection, ignores)
+                        diagnosed = diagnose(selection, ignores, importer=importer)
                     except ScanError as error:  # the target's other environments are still scanned
                         report += _unscanned(batch, error)
                         continue
@@ -83,7 +94,12 @@ def _unscanned(batch: Sequence[str], error: ScanError) -> Report:
     return Report(unscanned=(Skipped(name, str(error)),))
 
 
-def diagnose(selection: "Selection", ignores: "Ignores | None" = None, exhaustive: bool = False) -> Diagnosed:
+def diagnose(
+    selection: "Selection",
+    ignores: "Ignores | None" = None,
+    exhaustive: bool = False,
+    importer: "Importer | None" = None,
+) -> Diagnosed:
     """Scan one environment, find the cause of each problem, and plan the actions for those that are not ignored.
 
     `exhaustive` follows every import to its end, which is slow and must give the same answer.
@@ -92,15 +108,19 @@ def diagnose(selection: "Selection", ignores: "Ignores | None" = None, exhaustiv
     from abiscan.diagnosis.findings import plan
     from abiscan.environment.interpreter import BrokenInterpreter
 
+    imported = None
     try:
         scanned = _scan(selection, exhaustive)
-        found = diagnose_scan(scanned, selection.refused)
+        if importer:
+            scanned, found, imported = importer.diagnose(selection, scanned)
+        else:
+            found = diagnose_scan(scanned, selection.refused)
     except BrokenInterpreter as broken:
         from abiscan.diagnosis.causes.interpreter import CannotStart, cannot_start
 
         scanned, found = None, [cannot_start(broken.python, CannotStart(broken.reason))]
     kept, ignored = ignores.split(found) if ignores else (found, [])
-    return Diagnosed(scanned, plan(kept, selection.system.variables), ignored)
+    return Diagnosed(scanned, plan(kept, selection.system.variables), ignored, imported)
 
 
 def _scan(selection: "Selection", exhaustive: bool = False) -> "Scan":
@@ -120,7 +140,9 @@ def report_of(selection: "Selection", diagnosed: Diagnosed, number: int) -> Repo
 
     installation = diagnosed.scan.runtime.installation if diagnosed.scan else None
     worded = findings(diagnosed.diagnoses, installation, number)
-    return replace(overview(selection, diagnosed.scan, number), findings=worded)
+    report = overview(selection, diagnosed.scan, number)
+    environment = replace(report.environments[0], imported=diagnosed.imported)
+    return replace(report, environments=(environment,), findings=worded)
 
 
 def explain(

@@ -74,7 +74,8 @@ _output: Callable[[Any], Any] = _options(
 def cli() -> None:
     """Find the compiled extensions that will fail to load, why, and the command that cures it.
 
-    Nothing that is scanned is run or changed. `scan` is the default command; see `abiscan scan --help`.
+    Nothing that is scanned is changed, and only --import runs it. `scan` is the default command; see
+    `abiscan scan --help`.
 
     \b
     Examples:
@@ -97,6 +98,8 @@ def cli() -> None:
 @click.option("--ignore", metavar="WHAT", multiple=True, help="A finding code, distribution or library, or CODE:NAME.")
 @click.option("--baseline", metavar="FILE", type=click.Path(), help="A saved JSON report whose findings do not count.")
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@click.option("--import", "run_imports", is_flag=True, help="Also import each native package, which runs its code.")
+@click.option("--import-timeout", metavar="SECONDS", type=float, help="How long one import may take. [default: 60]")
 @_output
 @_debug
 def scan(
@@ -107,6 +110,8 @@ def scan(
     ignore: tuple[str, ...],
     baseline: str | None,
     strict: bool,
+    run_imports: bool,
+    import_timeout: float | None,
     **output: Any,
 ) -> None:
     """Check that every compiled extension would load.
@@ -125,6 +130,9 @@ def scan(
     options = Options(
         targets, python=python, env=env, platform=platform, ignore=ignore, baseline=baseline, strict=strict
     )
+    if import_timeout is not None and not run_imports:
+        raise click.UsageError("--import-timeout needs --import")
+    options = options._replace(run_imports=run_imports, import_timeout=import_timeout)
     sys.exit(commands.run(lambda: commands.scan(options, Output(**output))))
 
 

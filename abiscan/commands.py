@@ -78,6 +78,9 @@ def _scan(settings: Options) -> Report:
             ignore=settings.ignore,
             baseline=settings.baseline,
             progress=progress,
+            run_imports=settings.run_imports,
+            import_timeout=settings.import_timeout,
+            import_progress=progress.count,
         )
 
 

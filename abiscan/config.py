@@ -19,6 +19,8 @@ class Options(NamedTuple):
     ignore: tuple[str, ...] = ()
     baseline: str | None = None
     strict: bool = False
+    run_imports: bool = False  # never from settings
+    import_timeout: float | None = None
 
     def under(self, options: "Options") -> "Options":
         """Combine settings with options, which win, except that their variables and ignores add to these."""
@@ -30,6 +32,8 @@ class Options(NamedTuple):
             ignore=self.ignore + options.ignore,
             baseline=self.baseline if options.baseline is None else options.baseline,
             strict=self.strict or options.strict,
+            run_imports=options.run_imports,
+            import_timeout=options.import_timeout,
         )
 
 
@@ -90,6 +94,11 @@ def load_settings() -> Options:
         return Options()
     table = _table(path, text)
     for key, value in table.items():
+        if "import" in key.lower():
+            raise ScanError(
+                f"{path}: `{key}` cannot be set in [tool.abiscan]: importing runs the environment's code, "
+                "so only --import on the command line turns it on"
+            )
         if key not in _KINDS:
             raise ScanError(
                 f"{path}: [tool.abiscan] has no key `{key}`; did you mean `{nearest(key.lower(), _KINDS)}`?"

@@ -69,6 +69,7 @@ class Environment:
     prefix: str
     distributions: int
     image: str | None = None  # the image or root filesystem that holds it; None on the host
+    imported: int | None = None  # how many packages --import tried; None without it
 
 
 @dataclass(frozen=True)

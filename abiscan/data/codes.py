@@ -166,6 +166,24 @@ CODES = {
         "caught that at import.",
         "Scan the environment with abiscan to see the hidden error.",
     ),
+    "hang": Code(
+        "A real import did not finish",
+        "Under --import, one import was still running at the time limit. It may wait for a lock, a device or the "
+        "network, or be slow on a busy machine.",
+        "Raise the limit with --import-timeout. If it never ends, install another release.",
+    ),
+    "python-error": Code(
+        "A real import failed in Python code",
+        "Under --import, an import raised an error in which nothing points to compiled code, such as that of an "
+        "absent optional dependency. The extension modules behind that import could not be tried.",
+        "Nothing, unless you use that module: then install what it asks for.",
+    ),
+    "overruled": Code(
+        "A real import worked where the scan predicted a failure",
+        "Under --import, the file was seen to load or the import to succeed, so the prediction was dropped. The "
+        "package does something as it starts that reading could not follow.",
+        "Nothing. Without --import, pass --ignore for that finding, and please report it.",
+    ),
     "cuda-stub": Code(
         "CUDA's link-time stub stands ahead of the driver",
         "The toolkit's stubs folder holds a libcuda that only serves the linker. On the search path it loads in "

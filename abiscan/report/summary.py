@@ -7,6 +7,8 @@ from abiscan.wording import counted
 
 # Notes with these codes are about files that do load.
 _ADVISORY = ("needs-driver", "needs-import", "cuda-stub")
+# And these are counted with the real imports.
+_OF_REAL_IMPORTS = ("python-error", "overruled")
 
 
 def shown(report: Report, verbosity: int) -> list[Finding]:
@@ -55,6 +57,8 @@ def totals(report: Report, verbosity: int) -> str:
     line = ", ".join(counts)
     if report.environments:
         line += f" in {_extent(report)}"
+    if any(each.imported is not None for each in report.environments):
+        line += f"; {_real_imports(report)}"
     if lesser := _lesser_counts(report):
         line += f"; {', '.join(lesser)}"
         if verbosity <= 0:
@@ -71,10 +75,17 @@ def _extent(report: Report) -> str:
     return f"{modules} of {distributions} ({counted(len(report.environments), 'environment')})"
 
 
+def _real_imports(report: Report) -> str:
+    text = f"really imported {counted(sum(each.imported or 0 for each in report.environments), 'package')}"
+    if overruled := sum(finding.code == "overruled" for finding in report.findings):
+        text += f", which overruled {counted(overruled, 'prediction')}"
+    return text
+
+
 def _lesser_counts(report: Report) -> list[str]:
     """Count the notes by kind, and what was skipped."""
     notes = [finding for finding in report.findings if finding.severity == "note"]
-    failures = [note for note in notes if note.code != "undecided" and note.code not in _ADVISORY]
+    failures = [note for note in notes if note.code not in ("undecided", *_ADVISORY, *_OF_REAL_IMPORTS)]
     counts, failing = [], []
     if modules := _subjects([note for note in failures if note.modules]):
         failing.append(counted(modules, "optional module"))
@@ -82,6 +93,8 @@ def _lesser_counts(report: Report) -> list[str]:
         failing.append(counted(files, "optional file"))
     if failing:
         counts.append(f"{' and '.join(failing)} will not load")
+    if pythons_own := sum(note.code == "python-error" for note in notes):
+        counts.append(f"{counted(pythons_own, 'error')} in Python code")
     if undecided := _subjects([note for note in notes if note.code == "undecided"]):
         counts.append(f"{undecided} undecided")
     if report.skipped:

@@ -40,6 +40,8 @@ def resolve(batch: Sequence[str], options: Options, cleanup: ExitStack, progress
     target = batch[0] if batch else SITE_NAMES[0]
     if _is_remote(target) and (_HIDDEN in target or _without_credentials(target) != target):
         raise ScanError("a target takes no credentials: log in with `docker login` or `skopeo login`, or download it")
+    if options.run_imports and target.endswith(".whl"):
+        raise ScanError("--import cannot run a wheel that is not installed: install it, and scan the environment")
     if target.endswith(".whl"):
         from abiscan.sources.default import python_for
         from abiscan.sources.wheels import with_wheels
@@ -52,6 +54,8 @@ def resolve(batch: Sequence[str], options: Options, cleanup: ExitStack, progress
         for python in [named_python(host, options.python)] if options.python else default_pythons(host):
             yield Selection(host, python)
     elif _is_image(host, target):
+        if options.run_imports:
+            raise ScanError("--import runs nothing of an image: start a container, and run abiscan inside it")
         yield from _in_image(target, options, cleanup, progress)
     else:
         yield from select(host, target, options.python and named_python(host, options.python))
