@@ -76,6 +76,19 @@ class Wheel:
         return files
 
 
+class UnpackedFile:
+    """A file of the host that is opened when it is first read. Most of a wheel's files never are."""
+
+    def __init__(self, host: Root, path: str) -> None:
+        self._host, self._path = host, path
+        self.size = host.stat(path).size
+        self._blob: Blob | None = None
+
+    def read(self, offset: int, size: int) -> bytes:
+        self._blob = self._blob or self._host.open(self._path)
+        return self._blob.read(offset, size)
+
+
 class OverlayRoot(ConfinedRoot):
     """Another root with some real paths removed, subtrees included, and some files added."""
 

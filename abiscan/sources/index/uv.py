@@ -1,0 +1,204 @@
+"""Runs uv to choose and fetch wheels. It is given abiscan's interpreter, never the target's, and builds nothing."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from functools import cached_property
+from glob import escape, glob
+from typing import NamedTuple
+
+from abiscan import debug
+from abiscan.config import parse_toml
+from abiscan.environment.distribution import distributions_in, normalise
+from abiscan.errors import ScanError
+from abiscan.roots.host import HostRoot
+from abiscan.sources.index.platform import WheelPlatform
+from abiscan.sources.index.settings import IndexSettings, without_credentials
+from abiscan.sources.wheels import UnpackedWheel
+
+_NAME = re.compile(r"[\w.-]+")
+_ADDED = re.compile(r"^ \+ ([\w.-]+)==(\S+)", re.MULTILINE)
+_NO_SOLUTION = "No solution found"
+# uv reports these as having no solution too, though it is the index that did not answer.
+_UNANSWERED = re.compile(r"network was disabled|could not be queried|returned a 403")
+_ABSENT = re.compile(r"there (is|are) no versions? of|not found in the (package registry|provided package locations)")
+# These would make uv print something else, or check hashes that nobody has given.
+_UNWANTED_VARIABLES = ("UV_REQUIRE_HASHES", "UV_COMPILE_BYTECODE", "UV_RESOLUTION", "UV_SYSTEM_PYTHON", "RUST_LOG")
+
+
+class Unavailable(ScanError):
+    """uv could not reach an index, or could not run."""
+
+
+class NoSolution(ScanError):
+    """The indexes answered, and have no wheels that meet the requirements."""
+
+    @property
+    def is_absent(self) -> bool:
+        """Whether a release is not there at all, rather than there without a wheel that fits."""
+        return bool(_ABSENT.search(str(self)))
+
+
+class Release(NamedTuple):
+    name: str
+    version: str
+    uploaded: datetime | None = None  # not every index says
+
+    def __str__(self) -> str:
+        return f"{self.name}=={self.version}"
+
+
+def uv_program() -> str:
+    """Find the uv that was installed with abiscan, or else any."""
+    try:
+        from uv import find_uv_bin
+
+        return find_uv_bin()
+    except (ImportError, FileNotFoundError):
+        if found := shutil.which("uv"):
+            return found
+    raise Unavailable("uv is not installed: install abiscan with its dependencies")
+
+
+class Uv:
+    """uv, run in `folder` so that it finds the project's settings. All that it lays out goes below `scratch`."""
+
+    def __init__(self, platform: WheelPlatform, settings: IndexSettings, folder: str, scratch: str) -> None:
+        self.platform, self.settings, self.folder, self.scratch = platform, settings, folder, scratch
+
+    def having(self, settings: IndexSettings) -> "Uv":
+        """Make the same with other settings."""
+        return Uv(self.platform, settings, self.folder, self.scratch)
+
+    def lay_out_metadata(self, installed: Iterable[tuple[str, str, Sequence[str]]]) -> str:
+        """Make a folder that uv takes for an environment, from each distribution's name, version and other headers."""
+        folder = tempfile.mkdtemp(dir=self.scratch)
+        for name, version, headers in installed:
+            info = f"{folder}/{name.replace('-', '_')}-{version}.dist-info"
+            os.makedirs(info, exist_ok=True)
+            _write(f"{info}/METADATA", ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}", *headers])
+        return folder
+
+    def resolve(
+        self, requirements: Sequence[str], installed: str, constraints: Sequence[str] = (), options: Sequence[str] = ()
+    ) -> dict[str, str]:
+        """Find the releases that installing some requirements would add to a folder from `lay_out_metadata`."""
+        path = f"{self.scratch}/constraints.txt"
+        _write(path, constraints)
+        files = [path, *self.settings.constraints, *os.environ.get("UV_CONSTRAINT", "").split()]
+        arguments = ["--dry-run", f"--target={installed}", *(f"--constraints={file}" for file in files), *options]
+        output = self._pip("install", requirements, arguments).stderr
+        added = {normalise(name): version for name, version in _ADDED.findall(output)}
+        # uv takes a package from the index that it is tied to only if it is asked for by name.
+        named = set(map(_project, requirements))
+        if unnamed := [name for name in added if name not in named and self.settings.index_of(name)]:
+            return self.resolve([*requirements, *unnamed], installed, constraints, options)
+        return added
+
+    def find(self, requirement: str, oldest: bool = False) -> Release:
+        """Find the newest or oldest release that meets a requirement, whatever it depends on."""
+        arguments = ["--no-deps", "--format=pylock.toml", f"--resolution={'lowest' if oldest else 'highest'}"]
+        [package] = parse_toml(self._pip("compile", [requirement], arguments).stdout)["packages"]
+        times = [wheel["upload-time"] for wheel in package.get("wheels", ()) if "upload-time" in wheel]
+        return Release(package["name"], package["version"], min(times, default=None))
+
+    def fetch(self, releases: Sequence[Release], fresh: bool = False) -> list[UnpackedWheel]:
+        """Lay out some wheels, as links into uv's cache. `fresh` passes over the cache."""
+        prefix = tempfile.mkdtemp(dir=self.scratch)
+        arguments = ["--no-deps", f"--prefix={prefix}", "--no-compile-bytecode"]
+        if fresh or not self._has_cache:
+            arguments += ["--no-cache", "--link-mode=hardlink"]
+        else:
+            arguments.append("--link-mode=symlink")  # unlike a hard link, it reaches another filesystem
+        self._pip("install", list(map(str, releases)), arguments)
+        root = HostRoot()
+        return [
+            UnpackedWheel(distribution, prefix)
+            for site in glob(f"{escape(prefix)}/lib*/*/*-packages")
+            for distribution in distributions_in(root, site, root.names(site))
+        ]
+
+    @cached_property
+    def _has_cache(self) -> bool:
+        """Whether the cache outlives a command. With `no-cache` set, uv names a folder that it then removes."""
+        return os.path.isdir(self._run(["cache", "dir"]).stdout.strip())
+
+    def _pip(self, verb: str, requirements: Sequence[str], options: Sequence[str]) -> subprocess.CompletedProcess[str]:
+        arguments = [
+            *("pip", verb, self._requirements_file(requirements), "--only-binary=:all:", "--no-python-downloads"),
+            # Outside its venv, so that no .pth file runs, should abiscan be installed in the target.
+            f"--python={os.path.realpath(sys.executable)}",
+            f"--python-version={self.platform.python}",
+        ]
+        if self.platform.triple:
+            arguments.append(f"--python-platform={self.platform.triple}")
+        if self.settings.no_index:
+            arguments.append("--no-index")
+        if verb == "install":
+            arguments.insert(2, "--requirements")
+        done = self._run([*arguments, *options])
+        debug.say("uv", f"{verb} {' '.join(requirements)}: exit {done.returncode}")
+        if done.returncode == 0:
+            return done
+        reason = _reason(done.stderr)
+        debug.say("uv", reason)
+        if _NO_SOLUTION in done.stderr and not _UNANSWERED.search(" ".join(done.stderr.split())):
+            raise NoSolution(reason)
+        raise Unavailable(reason)
+
+    def _requirements_file(self, requirements: Sequence[str]) -> str:
+        """Write requirements as a project, which is the only way to tie a package to an index."""
+        tied = {name: index for name in map(_project, requirements) if (index := self.settings.index_of(name))}
+        if not tied:
+            _write(path := f"{self.scratch}/requirements.txt", requirements)
+            return path
+        lines = ["[project]", 'name = "abiscan-trial"', 'version = "0"', f"dependencies = {json.dumps(requirements)}"]
+        lines += ["[tool.uv.sources]"]
+        lines += [f'"{name}" = {{ index = {json.dumps(index.name)} }}' for name, index in tied.items()]
+        for index in set(tied.values()):
+            lines += ["[[tool.uv.index]]", f"name = {json.dumps(index.name)}", f"url = {json.dumps(index.url)}"]
+            lines += ["explicit = true"]
+        _write(path := f"{self.scratch}/pyproject.toml", lines)
+        return path
+
+    def _run(self, arguments: Sequence[str]) -> subprocess.CompletedProcess[str]:
+        try:
+            return subprocess.run(
+                [uv_program(), "--color=never", *arguments],
+                cwd=self.folder,
+                env=self._variables,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+            )
+        except OSError as error:
+            raise Unavailable(f"uv cannot be run: {error.strerror}") from None
+
+    @cached_property
+    def _variables(self) -> Mapping[str, str]:
+        own = {name: value for name, value in os.environ.items() if name not in _UNWANTED_VARIABLES}
+        return self.settings.for_uv(own) | {"UV_NO_WRAP": "1"}
+
+
+def _project(requirement: str) -> str:
+    name = _NAME.match(requirement)
+    return normalise(name[0]) if name else ""
+
+
+def _write(path: str, lines: Iterable[str]) -> None:
+    with open(path, "w", encoding="utf-8", errors="replace") as file:
+        file.writelines(f"{line}\n" for line in lines)
+
+
+def _reason(output: str) -> str:
+    """Put uv's complaint on one line. A quoted line of a settings file may hold a password, and is left out."""
+    lines = [line.strip() for line in output[max(output.find("error:"), 0) :].splitlines()]
+    kept = [re.sub(r"^(error|cause|Caused by|hint): ", "", line) for line in lines if not re.match(r"\d* *\||$", line)]
+    return without_credentials(": ".join(line.rstrip(".:") for line in kept if _NO_SOLUTION not in line))
