@@ -1,0 +1,196 @@
+"""Runs the commands of a plan, and undoes them."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from abiscan.errors import ScanError
+from abiscan.remedy.project import Tool
+from abiscan.repair.plan import Move, Plan
+from abiscan.repair.snapshot import Snapshot, distributions_of
+from abiscan.repair.steps import Speller, Step
+from abiscan.repair.target import Target
+from abiscan.report.escape import printable
+from abiscan.sources.index.settings import without_credentials
+from abiscan.sources.index.uv import uv_program
+
+# What puts an environment back to its lock file.
+_SYNC = {
+    Tool.UV: ("uv", "sync", "--inexact", "--frozen"),
+    Tool.POETRY: ("poetry", "install"),
+    Tool.PDM: ("pdm", "sync"),
+    Tool.PIPENV: ("pipenv", "sync"),
+    Tool.PIXI: ("pixi", "install"),
+}
+_SECONDS_TO_STOP = 20
+
+
+class StepFailed(ScanError):
+    """An installer could not be started, or exited with an error."""
+
+
+def obstacle(target: Target, steps: Sequence[Step]) -> str | None:
+    """Say why abiscan will not run some steps itself."""
+    if target.is_image:
+        return "abiscan never changes an image: add those lines to its Dockerfile"
+    if target.is_system_python:
+        return "abiscan never changes a system Python: run the commands yourself, or move to a venv"
+    if not all(os.access(path, os.W_OK) for path in (target.site, target.prefix)):
+        return f"you may not write to {target.prefix}: run the commands as its owner"
+    for step in steps:
+        if _program(step, target) is None:
+            return f"{step.words[0]} is not on PATH: run the commands where it is"
+    return None
+
+
+class Transaction:
+    """One application of a plan. Until it is closed, it can be undone."""
+
+    def __init__(self, target: Target, plan: Plan) -> None:
+        self._target, self._plan = target, plan
+        project = target.project
+        names = {move.name for move in plan.moves}
+        names |= {
+            each.name for change in plan.unchecked for each in (*change.reinstall, *change.remove) if not each.conda
+        }
+        files = {*project.files, *(pin.file for pin in project.requirements), project.lock} if project.is_locked else ()
+        self._releases, self._conda_records = self._installed(), self._conda_installed()
+        self._snapshot = Snapshot(target.site, target.prefix, names, filter(None, files))
+
+    def close(self) -> None:
+        self._snapshot.discard()
+
+    def run(self, steps: Sequence[Step]) -> None:
+        """Run some steps in turn. Raises StepFailed."""
+        for step in steps:
+            _run(step, self._target)
+
+    def undo(self) -> list[Step]:
+        """Restore the former releases and project files. Returns the commands that are still needed for that."""
+        with _undisturbed():
+            try:
+                self._snapshot.restore(self._plan.new_files)
+            except OSError as error:
+                _say(f"cannot put back {error.filename}: {error.strerror}")
+        try:
+            self.run(self._way_back())
+        except (StepFailed, KeyboardInterrupt):
+            return self._way_back()
+        return []
+
+    def _way_back(self) -> list[Step]:
+        """Spell what the snapshot does not cover: conda's packages, and any that a tool moved of its own accord."""
+        target, now, speller = self._target, self._installed(), Speller(self._target, self._plan)
+        records = self._conda_installed()
+        if now == self._releases and records == self._conda_records:
+            return []
+        if target.project.tool is Tool.PIXI:
+            return [Step(_SYNC[Tool.PIXI], target.working_folder)]
+        if records != self._conda_records:
+            former = [record.rsplit("-", 2) for record in sorted(self._conda_records - records)]
+            added = {record.rsplit("-", 2)[0] for record in records} - {
+                each.rsplit("-", 2)[0] for each in self._conda_records
+            }
+            steps = [speller.conda("remove", ["--force"], sorted(added))] if added else []
+            if former:
+                steps.append(speller.conda("install", ["--no-deps"], list(map("=".join, former))))
+            return steps
+        names = sorted(name for name in now | self._releases if now.get(name) != self._releases.get(name))
+        if target.project.is_locked and any(name in self._releases for name in names):
+            return [Step(_SYNC[target.project.tool], target.working_folder)]
+        return speller.exact([Move(name, now.get(name), self._releases.get(name)) for name in names])
+
+    def _installed(self) -> dict[str, str]:
+        return {each.name: each.version for each in distributions_of(self._target.site)}
+
+    def _conda_installed(self) -> set[str]:
+        """List conda's packages, each as NAME-VERSION-BUILD."""
+        names = os.listdir(f"{self._target.prefix}/conda-meta") if self._target.is_conda_prefix else []
+        return {name.removesuffix(".json") for name in names if name.endswith(".json")}
+
+
+def _program(step: Step, target: Target) -> str | None:
+    word = step.words[0]
+    if step.is_uv_pip:
+        return uv_program()  # its cache holds the wheels that were checked
+    if "/" in word:
+        return os.path.join(target.working_folder, word)
+    # conda's and mamba's installers define shell functions, and leave the programs' paths in these variables.
+    activated = (os.environ.get(name, "") for name in ("CONDA_EXE", "MAMBA_EXE"))
+    found = shutil.which(word) or next((path for path in activated if os.path.basename(path) == word), None)
+    return found or (uv_program() if word == "uv" else None)
+
+
+def _variables(step: Step, target: Target) -> dict[str, str]:
+    """Give an installer the indexes that the plan used, and point a project's tool at this environment."""
+    if step.is_uv_pip:
+        return target.indexes.for_uv(os.environ)
+    variables = {
+        **os.environ,
+        **{name: value for name, value in target.indexes.variables.items() if name.startswith("PIP_")},
+    }
+    if target.project.is_locked and target.installation.interpreter.venv is not None:
+        variables["VIRTUAL_ENV"] = target.prefix
+        if step.words[0] == "uv":
+            variables["UV_PROJECT_ENVIRONMENT"] = target.prefix
+            variables.pop("UV_PYTHON", None)  # for another Python, uv would make the environment anew
+    return variables
+
+
+def _run(step: Step, target: Target) -> None:
+    """Run one command, and pass on its output without credentials."""
+    _say(f"$ {step}")
+    try:
+        child = subprocess.Popen(
+            [_program(step, target) or step.words[0], *step.words[1:]],
+            cwd=step.folder or target.working_folder,
+            env=_variables(step, target),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+        )
+    except OSError as error:
+        raise StepFailed(f"{step.words[0]} cannot be run: {error.strerror}") from None
+    with child:
+        try:
+            for line in child.stdout or ():
+                if line.strip():
+                    _say(f"  {without_credentials(line.rstrip())}")
+            child.wait()
+        except BaseException:
+            _stop(child)
+            raise
+    if child.returncode:
+        raise StepFailed(f"`{step}` failed with exit status {child.returncode}")
+
+
+def _stop(child: "subprocess.Popen[str]") -> None:
+    """Let an installer clean up, and make sure that it has ended before its work is undone."""
+    with _undisturbed():
+        child.send_signal(signal.SIGINT)
+        try:
+            child.communicate(timeout=_SECONDS_TO_STOP)
+        except subprocess.TimeoutExpired:
+            child.kill()
+            child.wait()
+
+
+@contextmanager
+def _undisturbed() -> Iterator[None]:
+    """Ignore a second Ctrl-C, which would leave things half put back."""
+    handlers = {number: signal.signal(number, signal.SIG_IGN) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+def _say(line: str) -> None:
+    print(printable(line), file=sys.stderr, flush=True)

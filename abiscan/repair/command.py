@@ -1,0 +1,176 @@
+"""`abiscan fix` from start to end: scan, plan, show, ask, apply, and scan again."""
+
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+
+import abiscan.api as api
+from abiscan.config import Options
+from abiscan.diagnosis.findings import Diagnosis
+from abiscan.environment.installation import Selection
+from abiscan.errors import ScanError
+from abiscan.ignoring import Ignores
+from abiscan.repair.apply import StepFailed, Transaction, obstacle
+from abiscan.repair.origins import Origins
+from abiscan.repair.plan import Plan
+from abiscan.repair.search import Search
+from abiscan.repair.steps import Step, steps_of
+from abiscan.repair.target import Target
+from abiscan.repair.text import command_lines, render_plan
+from abiscan.repair.trial import Goal, Trial, faults_of
+from abiscan.report.escape import printable
+from abiscan.report.text import painter, render
+from abiscan.roots.host import HostRoot
+from abiscan.sources.index.platform import wheel_platform
+from abiscan.sources.index.uv import Uv
+from abiscan.sources.targets import batches, resolve
+from abiscan.terminal import ProgressBar, wants_colour, write
+
+
+@dataclass(frozen=True)
+class Consent:
+    apply: bool = False
+    unasked: bool = False
+
+
+def fix(options: Options, consent: Consent) -> int:
+    """Plan a cure for each environment of the targets, and apply it if asked. Returns 0 only if no error is left."""
+    ignores = Ignores(options.ignore, options.baseline) if options.ignore or options.baseline else None
+    goal, statuses = Goal(ignores, options.strict), list[int]()
+    for batch in batches(options.targets):
+        if batch and batch[0].endswith(".whl"):
+            raise ScanError("fix takes an environment: install the wheels first, or scan them to see what they need")
+        with ExitStack() as cleanup, _as_scan_errors():
+            with ProgressBar() as progress:
+                selections = _selections(batch, options, cleanup, progress)
+            for selection in selections:
+                if statuses:
+                    write("\n")
+                statuses.append(_fix_one(selection, goal, consent))
+    if not statuses:
+        raise ScanError("there is no environment to fix")
+    return max(statuses)
+
+
+def _selections(batch: Sequence[str], options: Options, cleanup: ExitStack, progress: ProgressBar) -> list[Selection]:
+    try:
+        return list(resolve(batch, options, cleanup, progress))
+    except ScanError as error:
+        if batch and batch[0] not in str(error):
+            raise ScanError(f"{batch[0]}: {error}") from None
+        raise
+
+
+@contextmanager
+def _as_scan_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:  # such as a full disk
+        raise ScanError(": ".join(map(str, filter(None, [error.filename, error.strerror or error])))) from None
+
+
+def _fix_one(selection: Selection, goal: Goal, consent: Consent) -> int:
+    diagnosed = api.diagnose(selection, goal.ignores)
+    failures = goal.unmet(diagnosed.diagnoses)
+    if diagnosed.scan is None or not failures:
+        _show_scan(selection, diagnosed)
+        return int(bool(failures))
+    if consent.apply and not consent.unasked and not (sys.stdin and sys.stdin.isatty()):
+        raise ScanError("--apply asks before it installs, and there is no terminal to ask on: add --yes")
+
+    target = Target.of(selection, diagnosed.scan.runtime.installation, failures)
+    before = api.report_of(selection, diagnosed._replace(diagnoses=failures), 0)
+    if selection.only:
+        diagnosed = api.diagnose(selection._replace(only=()), goal.ignores)
+        goal = replace(goal, others=frozenset(faults_of(goal.unmet(diagnosed.diagnoses)) - faults_of(failures)))
+    start = Trial.of(diagnosed, goal, {})
+    plan = _plan(target, goal, start)
+    steps = steps_of(plan, target)
+    write(render_plan(plan, steps, target, before, wants_colour()))
+    if not steps:
+        return 1
+
+    refusal = obstacle(target, steps)
+    if refusal or not consent.apply:
+        write(
+            f"\n{printable(refusal or 'Nothing was changed. Run the same command with --apply to carry this out.')}\n"
+        )
+        return 1
+    if not consent.unasked and not _confirmed():
+        write("Nothing was changed.\n")
+        return 1
+    return _apply(target, goal, plan, steps, start.failures)
+
+
+def _plan(target: Target, goal: Goal, start: Trial) -> Plan:
+    """Search for a cure, in a scratch folder that goes when the search ends."""
+    with tempfile.TemporaryDirectory(prefix="abiscan-") as scratch, _Status() as status:
+        try:
+            platform = wheel_platform(target.installation, start.scan.runtime.linker)
+        except ScanError as error:
+            return Plan(left=start.failures, interruption=str(error))
+        origins = Origins(Uv(platform, target.indexes, target.working_folder, scratch))
+        return Search(target, goal, origins, status.show).plan(start)
+
+
+def _confirmed() -> bool:
+    print("\nApply this? [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def _apply(target: Target, goal: Goal, plan: Plan, steps: Sequence[Step], failures: Sequence[Diagnosis]) -> int:
+    """Run the steps and scan again. Undo them if one fails, or if the environment is no better."""
+    print(file=sys.stderr)
+    with closing(Transaction(target, plan)) as transaction:
+        try:
+            transaction.run(steps)
+            # A new root, since the old one holds the replaced files open.
+            selection = target.selection._replace(system=target.selection.system._replace(root=HostRoot()))
+            diagnosed = api.diagnose(selection, goal.ignores)
+        except BaseException as error:
+            if isinstance(error, StepFailed):
+                write(f"\n{printable(str(error))}\n")
+            _undo(transaction, target)
+            if isinstance(error, StepFailed):
+                return 1
+            raise
+        write("\n")
+        _show_scan(selection, diagnosed)
+        left = goal.unmet(diagnosed.diagnoses)
+        if not faults_of(left) < faults_of(failures):
+            write("\nThat is no cure.\n")
+            _undo(transaction, target)
+    return int(bool(left))
+
+
+def _undo(transaction: Transaction, target: Target) -> None:
+    if steps := transaction.undo():
+        lines = "\n".join(command_lines(steps, target, painter(wants_colour())))
+        write(f"Not all could be put back. To restore the former releases:\n{lines}\n")
+    else:
+        write("The former releases and project files are back in place.\n")
+
+
+def _show_scan(selection: Selection, diagnosed: api.Diagnosed) -> None:
+    report = replace(api.report_of(selection, diagnosed, 0), ignored=len(diagnosed.ignored))
+    write(render(report, colour=wants_colour()))
+
+
+class _Status:
+    """One line on standard error that says what is going on, if that is a terminal."""
+
+    def __init__(self) -> None:
+        self._wanted = sys.stderr is not None and sys.stderr.isatty()
+
+    def show(self, line: str) -> None:
+        if self._wanted:
+            # With wrapping off, a long line can still be drawn over.
+            print(f"\r\x1b[?7l{printable(line)}\x1b[K\x1b[?7h", end="", file=sys.stderr, flush=True)
+
+    def __enter__(self) -> "_Status":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.show("")

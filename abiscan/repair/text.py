@@ -1,0 +1,149 @@
+"""A plan, for a terminal."""
+
+import os
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from tabulate import tabulate
+
+from abiscan.diagnosis.findings import Diagnosis, findings
+from abiscan.model import Report
+from abiscan.remedy.package import project_of
+from abiscan.remedy.shell import join
+from abiscan.repair.plan import Move, Plan, Unchecked
+from abiscan.repair.steps import Step, outdated_pins
+from abiscan.repair.target import Target
+from abiscan.report.escape import printable
+from abiscan.report.summary import nearby
+from abiscan.report.text import Paint, finding_lines, painter
+from abiscan.wording import counted, listed
+
+_WIDTH = 110
+_NARROWEST_REASON = 40
+_MOST_ATTEMPTS = 12
+_NOTHING = "-"
+
+Row = tuple[str, str, str, str]  # package, from, to, why
+
+
+def render_plan(plan: Plan, steps: Sequence[Step], target: Target, before: Report, colour: bool) -> str:
+    """Write what is wrong, the changes and their commands, how far they were checked, and what they leave."""
+    paint = painter(colour)
+    blocks: list[Sequence[str]] = []
+    if plan.changes_something:
+        blocks.append(list(_headlines(before, plan, paint)))
+        blocks.append(_table(plan, target, paint))
+        blocks.append(list(command_lines(steps, target, paint)))
+        blocks.append([*_verdict(plan, paint), *_remarks(plan, steps, target, paint)])
+    for finding in findings(plan.left, target.installation, 0):
+        blocks.append(list(finding_lines(before, finding, paint=paint)))
+    if plan.left and plan.attempts:
+        blocks.append(list(_attempts(plan, paint)))
+    if plan.interruption:
+        words = f"the advice above is unchecked, since no index could be asked: {plan.interruption}"
+        blocks.append(list(_labelled("offline", words, "warning", paint)))
+    elif plan.left:
+        which = "what is left" if plan.changes_something else "this"
+        words = f"no change of packages was found that cures {which}; the advice above is unchecked"
+        blocks.append(list(_labelled("left", words, "error", paint)))
+    return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
+
+
+def command_lines(steps: Sequence[Step], target: Target, paint: Paint) -> Iterator[str]:
+    """Yield commands to paste, never wrapped."""
+    folder = os.getcwd()
+    for step in steps:
+        if not target.is_image and (step.folder or target.working_folder) != folder:
+            folder = step.folder or target.working_folder
+            yield f"  {paint(join('cd', folder), 'command')}"
+        yield "  " + paint(f"RUN {step}" if target.installation.system.is_container else str(step), "command")
+
+
+def _headlines(before: Report, plan: Plan, paint: Paint) -> Iterator[str]:
+    """Yield the first line of each finding that the plan is meant to cure."""
+    left = {_headline(each) for each in plan.left}
+    for finding in before.findings:
+        if finding.headline not in left:
+            yield next(finding_lines(before, finding, paint=paint))
+
+
+def _headline(diagnosis: Diagnosis) -> str:
+    return f"{diagnosis.symptom.effect}: {diagnosis.cause.words().summary}"
+
+
+def _table(plan: Plan, target: Target, paint: Paint) -> list[str]:
+    rows = [*map(_row, plan.moves), *(row for change in plan.unchecked for row in _unchecked_rows(change, target))]
+    cells = [[printable(cell) for cell in row] for row in rows]
+    for row, above in zip(cells[:0:-1], cells[-2::-1], strict=True):
+        if row[3] == above[3]:
+            row[3] = "likewise"
+    taken = sum(max(len(row[column]) for row in cells) + 4 for column in range(3))
+    for row in cells:
+        row[3] = "\n".join(_fill(row[3], max(_NARROWEST_REASON, _WIDTH - taken)))
+    table = tabulate(cells, ("package", "from", "to", "why"), tablefmt="plain", disable_numparse=True)
+    header, *lines = (f"  {line}".rstrip() for line in table.splitlines())
+    return [paint(header, "dim"), *lines]
+
+
+def _row(move: Move) -> Row:
+    return move.name, move.old or _NOTHING, "reinstall" if move.is_reinstall else move.new or "remove", move.why
+
+
+def _unchecked_rows(change: Unchecked, target: Target) -> Iterator[Row]:
+    why, conda = f"(unchecked) {change.why}", target.installation.catalogue.conda
+    for package in change.remove:
+        yield package.name, package.version, "remove", why
+    for package in change.reinstall:
+        yield package.name, package.version, "reinstall", why
+    for spec in (*change.conda_install, *change.conda_update):
+        name = project_of(spec)
+        installed = conda.package(name) if conda else None
+        wanted = "newest" if spec in change.conda_update else spec.rpartition("::")[2].removeprefix(name).strip()
+        yield name, installed.version if installed else _NOTHING, wanted or "any", why
+
+
+def _verdict(plan: Plan, paint: Paint) -> Iterator[str]:
+    if plan.moves:
+        remaining = len(plan.left) + len(plan.unchecked)
+        outcome = f"no new errors, and {counted(remaining, 'finding')} left" if remaining else "no errors"
+        yield from _labelled("checked", f"a scan with these wheels in place finds {outcome}", "command", paint)
+    if plan.unchecked:
+        words = "only wheels can be tried beforehand; --apply scans afterwards, and undoes a change that does not help"
+        yield from _labelled("unchecked", words, "warning", paint)
+    for diagnosis in plan.side_effects:
+        yield from _labelled("new warning", _headline(diagnosis), "warning", paint)
+
+
+def _remarks(plan: Plan, steps: Sequence[Step], target: Target, paint: Paint) -> Iterator[str]:
+    """Yield what the user has to know for the commands to work and to last."""
+    for pin, move in outdated_pins(plan.moves, target):
+        place = f"{nearby(pin.file)}:{pin.line}" if pin.line else nearby(pin.file)
+        if target.project.is_locked and not target.is_image:
+            words = f"this changes your pin {pin} ({place})"
+        else:
+            words = f"{place} asks for {pin}: make that {move.name}=={move.new}, or the next install undoes this"
+        yield from _labelled("note", words, "note", paint)
+    indexes = target.indexes
+    if any(step.is_uv_pip for step in steps) and (indexes.replaces_uvs or indexes.extra) and not target.is_image:
+        words = "uv does not read your installer's index settings: use --apply, which passes them on"
+        yield from _labelled("note", words, "note", paint)
+
+
+def _attempts(plan: Plan, paint: Paint) -> Iterator[str]:
+    yield paint("tried:", "bold")
+    for attempt in plan.attempts[:_MOST_ATTEMPTS]:
+        first, *rest = _fill(f"{attempt.change}: {attempt.outcome}", _WIDTH - 6)
+        yield f"  {first}"
+        yield from (f"      {line}" for line in rest)
+    if more := plan.attempts[_MOST_ATTEMPTS:]:
+        yield from (f"  {line}" for line in _fill(f"and {listed(each.change for each in more)}", _WIDTH - 2))
+
+
+def _labelled(label: str, text: str, style: str, paint: Paint) -> Iterator[str]:
+    first, *rest = _fill(text, _WIDTH - len(label) - 2)
+    yield f"{paint(f'{label}:', style)} {first}"
+    yield from (" " * (len(label) + 2) + line for line in rest)
+
+
+def _fill(text: str, width: int) -> list[str]:
+    return textwrap.wrap(printable(text), width, break_long_words=False, break_on_hyphens=False) or [""]

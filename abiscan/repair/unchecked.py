@@ -1,0 +1,57 @@
+"""The cures that cannot be tried on paper, because their files are not in a wheel: conda's, and builds from source."""
+
+from dataclasses import replace
+
+from abiscan.diagnosis.findings import Diagnosis
+from abiscan.remedy.actions import Action, Install, InstallFromConda, Reinstall, Remove, Upgrade
+from abiscan.remedy.package import project_of
+from abiscan.repair.leads import is_condas
+from abiscan.repair.origins import Origins
+from abiscan.repair.plan import Unchecked
+from abiscan.repair.target import Target
+
+
+def by_conda(diagnosis: Diagnosis, target: Target, only_first: bool = False) -> Unchecked | None:
+    """Find the best action of a diagnosis that conda can carry out."""
+    if not target.is_conda_prefix:
+        return None
+    why = diagnosis.cause.words().summary
+    actions = diagnosis.actions[:1] if only_first else diagnosis.actions
+    return next(filter(None, (_conda_change(action, target, why) for action in actions)), None)
+
+
+def _conda_change(action: Action, target: Target, why: str) -> Unchecked | None:
+    match action:
+        case InstallFromConda():
+            return Unchecked(why, conda_install=action.specs)
+        case Install() if is_condas(action, target):
+            names = {each.name: each.conda.name for each in (action.replaces, *action.tied) if each and each.conda}
+            specs = (_renamed(each, names.get(project_of(each))) for each in action.requirements)
+            return Unchecked(why, conda_install=tuple(specs))
+        case Upgrade() if all(each.conda for each in action.packages):
+            return Unchecked(why, conda_update=tuple(each.conda.name for each in action.packages if each.conda))
+        case Reinstall() if any(each.conda for each in action.packages):
+            return Unchecked(why, reinstall=tuple(each for each in action.packages if each.conda))
+        case Remove():
+            then = _conda_change(action.then, target, why) if action.then else None
+            if then is None and action.then is None and all(each.conda for each in action.packages):
+                then = Unchecked(why)
+            return replace(then, remove=action.packages) if then else None
+    return None
+
+
+def _renamed(requirement: str, name: str | None) -> str:
+    return name + requirement.removeprefix(project_of(requirement)) if name else requirement
+
+
+def from_source(diagnosis: Diagnosis, target: Target, origins: Origins) -> Unchecked | None:
+    """Plan a reinstall of packages that have no wheel, from the folder, commit or index that they came from."""
+    action = next(iter(diagnosis.actions), None)
+    if not isinstance(action, Reinstall):
+        return None
+    packages = tuple(
+        each
+        for each in action.packages
+        if each.source or (target.takes_wheel_of(each) and origins.has_only_source(each.name, each.version))
+    )
+    return Unchecked(diagnosis.cause.words().summary, reinstall=packages) if packages else None
