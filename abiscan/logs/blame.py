@@ -5,7 +5,10 @@ import re
 from abiscan.diagnosis.logged import LoggedFailure
 
 TRACEBACK = 6000  # how far from a message its frames are looked for
-_FRAME = re.compile(r"(/[^\s\"':]{0,300}?)/(?:site|dist)-packages/(?:[^/\s\"]+\.egg/)?([\w.]+)([^\s\"':]*)")
+_FRAME = re.compile(
+    r"((?:(?<![-\w.])[-\w.]{1,60})?/[^\s\"':]{0,300}?)"  # pytest shows a path from the project's folder
+    r"/(?:site|dist)-packages/(?:[^/\s\"]+\.egg/)?([\w.]+)([^\s\"':]*)"
+)
 # Files that load or look up native code on behalf of their caller.
 _NOT_AT_FAULT = ("/_ops.py", "/_classes.py", "/_multiarray_umath.py", "/library.py", "/_library/")
 _CYTHON_FRAME = re.compile(r" in init ([\w.]*\w)")

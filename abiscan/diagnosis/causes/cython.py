@@ -193,7 +193,7 @@ class OtherExporter(Cause):
         first, top = logged.first, logged.first.provider.partition(".")[0]
         names = dict.fromkeys(each.package for each in logged.failures if each.package not in ("", top))
         return cls(
-            tuple(map(Package, names or ["a Cython module"])),
+            tuple(map(Package, names or ["the importing package"])),
             Package("Python", is_python=True) if top in _PYTHONS_MODULES else Package(top),
             _mismatch_of_log(first),
             only_warns=first.kind == "grown",
