@@ -74,7 +74,7 @@ _output: Callable[[Any], Any] = _options(
 def cli() -> None:
     """Find the compiled extensions that will fail to load, why, and the command that cures it.
 
-    Nothing that is scanned is changed, and only --import runs it. `scan` is the default command; see
+    A scan changes nothing, and runs nothing without --import. `scan` is the default command; see
     `abiscan scan --help`.
 
     \b
@@ -83,6 +83,7 @@ def cli() -> None:
       abiscan path/to/venv             a venv, conda prefix or site-packages
       abiscan flash_attn-*.whl         as if that wheel were installed
       abiscan image.tar                a `docker save` archive; also docker:NAME
+      abiscan fix                      find a cure and check it; --apply carries it out
       abiscan explain train.log        diagnose an error that has already happened
       abiscan why libcudnn.so.9        who offers a library, and who needs it
 
@@ -134,6 +135,32 @@ def scan(
         raise click.UsageError("--import-timeout needs --import")
     options = options._replace(run_imports=run_imports, import_timeout=import_timeout)
     sys.exit(commands.run(lambda: commands.scan(options, Output(**output))))
+
+
+@cli.command(short_help="Find a cure, check it, and carry it out if asked.")
+@click.argument("target", required=False, type=click.Path(readable=False))
+@click.option("--apply", is_flag=True, help="Install the cure, after asking, and scan again.")
+@click.option("-y", "--yes", is_flag=True, help="With --apply, do not ask.")
+@_python
+@_env
+@_platform
+@click.option("--ignore", metavar="WHAT", multiple=True, help="A finding code, distribution or library to leave alone.")
+@click.option("--strict", is_flag=True, help="Cure warnings too.")
+@_debug
+def fix(target: str | None, apply: bool, yes: bool, **options: Any) -> None:
+    """Find the smallest change of packages that cures every error, and check it before anything is installed.
+
+    The wheels that would change are fetched from your installer's indexes, laid over the environment on paper, and
+    scanned. Exit status 0 means that no error is left.
+
+    \b
+    Examples:
+      abiscan fix
+      abiscan fix .venv --apply
+    """
+    if yes and not apply:
+        raise click.UsageError("--yes goes with --apply")
+    sys.exit(commands.run(lambda: commands.fix(Options((target,) if target else (), **options), apply, yes)))
 
 
 @cli.command(short_help="Diagnose an error log, or describe a finding code.")

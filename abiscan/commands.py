@@ -16,7 +16,7 @@ from abiscan.report.formats import render
 from abiscan.terminal import ProgressBar, read_log, wants_colour, write
 from abiscan.version import __version__
 
-NAMES = ("scan", "explain", "why")
+NAMES = ("scan", "explain", "why", "fix")
 
 
 class Output(NamedTuple):
@@ -120,6 +120,13 @@ def why(name: str, options: Options) -> int:
     answer = api.why(name, next(iter(targets), None), settings.python, settings.env, settings.platform)
     write("".join(f"{printable(line)}\n" for line in answer.lines))
     return int(answer.fails)
+
+
+def fix(options: Options, apply: bool, unasked: bool) -> int:
+    """Find and check a cure for the targets of the options, or else those of the settings."""
+    from abiscan.repair import command
+
+    return command.fix(load_settings().under(options), command.Consent(apply, unasked))
 
 
 def _is_output(path: str, output: Output) -> bool:
