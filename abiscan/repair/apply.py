@@ -133,11 +133,15 @@ def _variables(step: Step, target: Target) -> dict[str, str]:
         **os.environ,
         **{name: value for name, value in target.indexes.variables.items() if name.startswith("PIP_")},
     }
+    if step.avoids_main_index:
+        variables |= {"PIP_INDEX_URL": target.indexes.extra[0], "PIP_EXTRA_INDEX_URL": " ".join(target.indexes.extra)}
     if target.project.is_locked and target.installation.interpreter.venv is not None:
         variables["VIRTUAL_ENV"] = target.prefix
         if step.words[0] == "uv":
             variables["UV_PROJECT_ENVIRONMENT"] = target.prefix
-            variables.pop("UV_PYTHON", None)  # for another Python, uv would make the environment anew
+            variables["UV_PYTHON"] = (
+                target.installation.interpreter.path
+            )  # for another Python, uv would make the environment anew
     return variables
 
 

@@ -76,6 +76,8 @@ def _fix_one(selection: Selection, goal: Goal, consent: Consent) -> int:
     failures = goal.unmet(diagnosed.diagnoses)
     if diagnosed.scan is None or not failures:
         _show_scan(selection, diagnosed)
+        if not failures and any(each.symptom.severity == "warning" for each in diagnosed.diagnoses):
+            write("With --strict, fix looks for a cure for warnings too.\n")
         return int(bool(failures))
     if consent.apply and not consent.unasked and not (sys.stdin and sys.stdin.isatty()):
         raise ScanError("--apply asks before it installs, and there is no terminal to ask on: add --yes")
@@ -111,7 +113,7 @@ def _plan(target: Target, goal: Goal, start: Trial) -> Plan:
             platform = wheel_platform(target.installation, start.scan.runtime.linker)
         except ScanError as error:
             return Plan(left=start.failures, interruption=str(error))
-        origins = Origins(Uv(platform, target.indexes, target.working_folder, scratch))
+        origins = Origins(Uv(platform, target.indexes, target.working_folder, scratch, status.downloading))
         return Search(target, goal, origins, status.show).plan(start)
 
 
@@ -163,11 +165,19 @@ class _Status:
 
     def __init__(self) -> None:
         self._wanted = sys.stderr is not None and sys.stderr.isatty()
+        self._line = ""
 
     def show(self, line: str) -> None:
+        self._line = line or self._line
         if self._wanted:
             # With wrapping off, a long line can still be drawn over.
             print(f"\r\x1b[?7l{printable(line)}\x1b[K\x1b[?7h", end="", file=sys.stderr, flush=True)
+
+    def downloading(self, what: str) -> None:
+        """Keep a line for each large download, in a log as well, since these are what takes long."""
+        self.show("")
+        print(f"downloading {printable(what)}", file=sys.stderr, flush=True)
+        self.show(self._line)
 
     def __enter__(self) -> "_Status":
         return self

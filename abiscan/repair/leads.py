@@ -6,9 +6,10 @@ from datetime import datetime
 
 from packaging.version import Version
 
+from abiscan.diagnosis.causes.torch import OtherTorch
 from abiscan.diagnosis.findings import Diagnosis
 from abiscan.remedy.actions import Action, Install, Rebuild, Reinstall, Remove, Upgrade
-from abiscan.remedy.package import Package, project_of
+from abiscan.remedy.package import PLAIN, Package, project_of
 from abiscan.remedy.requirements import is_older
 from abiscan.repair.origins import Origins
 from abiscan.repair.plan import Wish
@@ -44,6 +45,10 @@ def leads_of(diagnosis: Diagnosis, target: Target) -> list[Lead]:
             if action.fresh:  # only if the cached copy is as bad
                 afterthoughts.append(replace(wish, fresh=True))
             afterthoughts += map(OtherRelease, wish.reinstall)
+        if isinstance(action, Upgrade) and action.suits in diagnosis.symptom.distributions:
+            providers = (each.name for each in action.packages if target.takes_wheel_of(each))
+            afterthoughts += [OtherRelease(name, action.suits, is_provider=True) for name in providers]
+            continue
         for user, provider in _mismatches(action):
             if target.takes_wheel_of(user):
                 leads.append(OtherRelease(user.name, provider.name if provider else ""))
@@ -64,7 +69,7 @@ def _wish(action: Action, target: Target) -> Wish | None:
         case Reinstall():
             names = tuple(each.name for each in action.packages if target.takes_wheel_of(each))
             return Wish(reinstall=names) if names else None
-        case Remove() if not any(each.conda for each in action.packages):
+        case Remove() if all(PLAIN.fullmatch(each.name) and not each.conda for each in action.packages):
             then = _wish(action.then, target) if action.then else Wish()
             return replace(then, remove=tuple(each.name for each in action.packages)) if then else None
     return None
@@ -104,7 +109,7 @@ class ReleaseSearch:
         """Rule out a release that failed, and all beyond it if the torch index says that it is too old or too new."""
         operator, torch = "!=", self._resolver.versions.get("torch", "").partition("+")[0]
         for diagnosis in trial.failures:
-            fits = [each.version for each in getattr(diagnosis.cause, "fits", ())]
+            fits = [each.version for each in diagnosis.cause.fits] if isinstance(diagnosis.cause, OtherTorch) else []
             if fits and self._lead.keep == "torch" and self._lead.name in diagnosis.symptom.distributions:
                 if is_older(fits[-1], torch):
                     operator = ">"

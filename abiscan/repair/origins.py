@@ -54,6 +54,17 @@ class Origins:
         """Say whether the first index with that name has a wheel of a release."""
         return isinstance(self._find(f"{name}=={version}"), Release)
 
+    def is_on_extra_index(self, move: Move) -> bool:
+        """Say whether the wheel that was checked came from an extra index."""
+        extra = self.uv.settings.extra
+        if not (extra and move.new) or self.is_from_main(move) or self.uv.settings.index_of(move.name):
+            return False
+        try:
+            self.uv.having(replace(self.uv.settings, main=extra[-1], extra=extra[:-1])).find(f"{move.name}=={move.new}")
+        except NoSolution:
+            return False
+        return True
+
     def has_only_source(self, name: str, version: str) -> bool:
         """Say whether a release is known to be on the index without a wheel that fits. Asks nothing anew."""
         found = self._found.get((f"{name}=={version}", False))

@@ -63,6 +63,7 @@ class Plan:
     interruption: str = ""  # why the search could not be finished
     new_files: Sequence[str] = ()  # where the files of the new wheels will lie
     added_indexes: Mapping[str, str] = field(default_factory=dict)  # URLs that the installer does not know, by package
+    on_extra_indexes: Sequence[str] = ()  # the packages that pip has to take from there
     passes_extra_indexes: bool = False  # a release comes from the main index, though an extra one has its name
 
     @property

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 
-from packaging.requirements import Requirement
+from packaging.requirements import InvalidRequirement, Requirement
 
 from abiscan.environment.distribution import Distribution, normalise
 from abiscan.remedy.package import PLAIN, package_of, project_of
@@ -50,7 +50,7 @@ class Resolver:
                 self._origins.take_from_main(name, version)
             moves.append(Move(name, version, version, why, fresh=wish.fresh))
         # One that is met already moves only if it objects to the others.
-        asked = {normalise(project_of(each)): each for each in wish.install if not self._meets(Requirement(each))}
+        asked = {normalise(project_of(each)): each for each in wish.install if not self._meets(_parsed(each))}
         if not asked:
             return moves
         releases, followers = self._loosening(wish, asked)
@@ -196,6 +196,13 @@ class Resolver:
         installed = [(name, each.version, _extras(each)) for name, each in self._distributions.items()]
         installed += [(name, version, []) for name, version in self._stand_ins.items()]
         return self._origins.uv.lay_out_metadata(installed)
+
+
+def _parsed(requirement: str) -> Requirement:
+    try:
+        return Requirement(requirement)
+    except InvalidRequirement:
+        raise NoSolution("no index can have such a release") from None
 
 
 def _extras(distribution: Distribution) -> list[str]:

@@ -1,5 +1,6 @@
 """Finds the plan: tries the cheapest change first, keeps it if it helps, and goes on with what is left."""
 
+import gc
 import heapq
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -59,11 +60,15 @@ class Search:
 
     def plan(self, start: Trial) -> Plan:
         """Cure as much as wheels can, then add what conda or a build may cure."""
-        best, interruption = start, ""
+        best, interruption, on_extra_indexes = start, "", []
         try:
             if torch := start.scan.runtime.installation.catalogue.by_name.get("torch"):
                 self._origins.follow_torch(torch.version)
             while better := self._improve(best, best.failures):
+                if self._target.installs_with_pip:
+                    on_extra_indexes = [
+                        name for name, move in better.moves.items() if self._origins.is_on_extra_index(move)
+                    ]
                 best = better
         except Unavailable as error:
             interruption = str(error)
@@ -90,6 +95,7 @@ class Search:
                 for path in wheel.installed(self._target.site, self._target.prefix)
             ],
             added_indexes={name: index.url for name, index in self._origins.added_indexes.items()},
+            on_extra_indexes=on_extra_indexes,
             passes_extra_indexes=any(map(self._origins.is_from_main, best.moves.values())),
         )
 
@@ -110,6 +116,7 @@ class Search:
             candidate.result = self._try(candidate, now, may_follow_up=not settled)
             if candidate.result is None:
                 candidate.moves, candidate.has_been_tried = (), True
+                gc.collect()  # the collector is off, and each scan leaves much behind
             else:  # if it cures less than was hoped, others get their turn
                 left = len(candidate.result.faults & faults_of(failures))
                 changes = candidate.cost.changes - candidate.others + left
@@ -137,10 +144,8 @@ class Search:
                 if not lead.is_provider:  # it cures only itself
                     others = sum(name != lead.name for _, name in faults_of(failures))
             else:
-                names, wishes = (
-                    [name for name in map(project_of, lead.install) if name in resolver.versions],
-                    iter([lead]),
-                )
+                names = [name for name in map(project_of, lead.install) if name in resolver.versions]
+                wishes = iter([lead])
             cost = _Cost(0, any(map(_FRAMEWORK.fullmatch, names)), others + 1, order)
             yield _Candidate(cost, lead, own, others, wishes, search)
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from packaging.requirements import Requirement
 
@@ -18,6 +18,7 @@ from abiscan.sources.declarations import Declared, Role
 class Step:
     words: tuple[str, ...]
     folder: str = ""  # where it has to run, if that matters
+    avoids_main_index: bool = False  # or pip could take a stranger's release with the same number from there
 
     def __str__(self) -> str:
         return join(*self.words)
@@ -68,14 +69,16 @@ class Speller:
     def exact(self, moves: Sequence[Move]) -> list[Step]:
         """Install the very releases that were checked, and nothing else."""
         steps = self._uninstall([move.name for move in moves if move.new is None])
-        batches: dict[tuple[str | None, bool], list[Move]] = {}
+        batches: dict[tuple[str | None, bool, bool], list[Move]] = {}
         for move in moves:
             if move.new:
-                batches.setdefault((self._plan.added_indexes.get(move.name), move.fresh), []).append(move)
-        for (index, fresh), batch in batches.items():
+                kind = self._plan.added_indexes.get(move.name), move.fresh, move.name in self._plan.on_extra_indexes
+                batches.setdefault(kind, []).append(move)
+        for (index, fresh, is_on_extra), batch in batches.items():
             options = ["--only-binary", ":all:", *(["--index-url", index] if index else [])]
             releases = [f"{move.name}=={move.new}" for move in batch]
-            steps.append(self._install(options, releases, any(move.is_reinstall for move in batch), fresh))
+            step = self._install(options, releases, any(move.is_reinstall for move in batch), fresh)
+            steps.append(replace(step, avoids_main_index=is_on_extra))
         return steps
 
     def unchecked(self, change: Unchecked) -> list[Step]:

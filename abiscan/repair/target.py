@@ -107,7 +107,7 @@ class Target:
             return False
         # Of two releases that lie in one folder, pip would uninstall only one.
         names = [each.name for each in catalogue.all if self.installation.root.realpath(each.site) == self.site]
-        return self.follows_pip and len(names) == len(set(names))
+        return (self.follows_pip or self.is_image) and len(names) == len(set(names))
 
     @cached_property
     def _pip_indexes(self) -> IndexSettings | None:

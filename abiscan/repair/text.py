@@ -16,6 +16,7 @@ from abiscan.repair.target import Target
 from abiscan.report.escape import printable
 from abiscan.report.summary import nearby
 from abiscan.report.text import Paint, finding_lines, painter
+from abiscan.sources.index.settings import PYPI
 from abiscan.wording import counted, listed
 
 _WIDTH = 110
@@ -40,8 +41,8 @@ def render_plan(plan: Plan, steps: Sequence[Step], target: Target, before: Repor
     if plan.left and plan.attempts:
         blocks.append(list(_attempts(plan, paint)))
     if plan.interruption:
-        words = f"the advice above is unchecked, since no index could be asked: {plan.interruption}"
-        blocks.append(list(_labelled("offline", words, "warning", paint)))
+        words = plan.interruption + (". The advice above is unchecked" if plan.left else "")
+        blocks.append(list(_labelled("stopped", words, "warning", paint)))
     elif plan.left:
         which = "what is left" if plan.changes_something else "this"
         words = f"no change of packages was found that cures {which}; the advice above is unchecked"
@@ -56,7 +57,19 @@ def command_lines(steps: Sequence[Step], target: Target, paint: Paint) -> Iterat
         if not target.is_image and (step.folder or target.working_folder) != folder:
             folder = step.folder or target.working_folder
             yield f"  {paint(join('cd', folder), 'command')}"
-        yield "  " + paint(f"RUN {step}" if target.installation.system.is_container else str(step), "command")
+        line = str(step)
+        if target.installation.system.is_container:
+            line = f"RUN {line}"
+        elif _lacks_indexes(step, target):  # pasted without this, it would look for a private name on PyPI
+            line = f'UV_INDEX="${{INDEX_URL:?}}" {line}'
+        yield f"  {paint(line, 'command')}"
+
+
+def _lacks_indexes(step: Step, target: Target) -> bool:
+    """Say whether a command of uv has to be told of indexes that only another installer's settings name."""
+    indexes = target.indexes
+    is_elsewhere = indexes.main not in ("", PYPI) or indexes.extra or indexes.no_index or indexes.tied
+    return step.words[:3] == ("uv", "pip", "install") and bool(is_elsewhere) and not target.is_image
 
 
 def _headlines(before: Report, plan: Plan, paint: Paint) -> Iterator[str]:
@@ -123,9 +136,8 @@ def _remarks(plan: Plan, steps: Sequence[Step], target: Target, paint: Paint) ->
         else:
             words = f"{place} asks for {pin}: make that {move.name}=={move.new}, or the next install undoes this"
         yield from _labelled("note", words, "note", paint)
-    indexes = target.indexes
-    if any(step.is_uv_pip for step in steps) and (indexes.replaces_uvs or indexes.extra) and not target.is_image:
-        words = "uv does not read your installer's index settings: use --apply, which passes them on"
+    if any(_lacks_indexes(step, target) for step in steps):
+        words = "uv does not read your installer's index settings: set INDEX_URL, or use --apply, which passes them on"
         yield from _labelled("note", words, "note", paint)
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from abiscan.diagnosis.findings import Diagnosis
 from abiscan.remedy.actions import Action, Install, InstallFromConda, Reinstall, Remove, Upgrade
-from abiscan.remedy.package import project_of
+from abiscan.remedy.package import PLAIN, project_of
 from abiscan.repair.leads import is_condas
 from abiscan.repair.origins import Origins
 from abiscan.repair.plan import Unchecked
@@ -17,7 +17,15 @@ def by_conda(diagnosis: Diagnosis, target: Target, only_first: bool = False) -> 
         return None
     why = diagnosis.cause.words().summary
     actions = diagnosis.actions[:1] if only_first else diagnosis.actions
-    return next(filter(None, (_conda_change(action, target, why) for action in actions)), None)
+    changes = (_conda_change(action, target, why) for action in actions)
+    return next((change for change in changes if change and _is_plain(change)), None)
+
+
+def _is_plain(change: Unchecked) -> bool:
+    """Say whether no name in a change could pass for an option. They come from the scanned files."""
+    packages = (each.conda or each for each in (*change.reinstall, *change.remove))
+    specs = (each.rpartition("::")[2] for each in (*change.conda_install, *change.conda_update))
+    return all(map(PLAIN.match, [*specs, *(each.name for each in packages)]))
 
 
 def _conda_change(action: Action, target: Target, why: str) -> Unchecked | None:

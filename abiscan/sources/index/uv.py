@@ -7,7 +7,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from glob import escape, glob
@@ -24,6 +25,8 @@ from abiscan.sources.wheels import UnpackedWheel
 
 _NAME = re.compile(r"[\w.-]+")
 _ADDED = re.compile(r"^ \+ ([\w.-]+)==(\S+)", re.MULTILINE)
+_DOWNLOADING = re.compile(r"Downloading ([\w.-]+ \([\w.]+\))")
+_BAD_WHEEL = re.compile(r"Failed to (extract|install|read)|wheel is invalid|Hash mismatch|404 Not Found")
 _NO_SOLUTION = "No solution found"
 # uv reports these as having no solution too, though it is the index that did not answer.
 _UNANSWERED = re.compile(r"network was disabled|could not be queried|returned a 403")
@@ -66,15 +69,17 @@ def uv_program() -> str:
     raise Unavailable("uv is not installed: install abiscan with its dependencies")
 
 
+@dataclass(frozen=True)
 class Uv:
-    """uv, run in `folder` so that it finds the project's settings. All that it lays out goes below `scratch`."""
-
-    def __init__(self, platform: WheelPlatform, settings: IndexSettings, folder: str, scratch: str) -> None:
-        self.platform, self.settings, self.folder, self.scratch = platform, settings, folder, scratch
+    platform: WheelPlatform
+    settings: IndexSettings
+    folder: str  # where it runs, and looks for a project's settings
+    scratch: str  # all that it lays out goes below this
+    on_download: Callable[[str], None] = lambda what: None  # is told, for example, `torch (783.1MiB)`
 
     def having(self, settings: IndexSettings) -> "Uv":
         """Make the same with other settings."""
-        return Uv(self.platform, settings, self.folder, self.scratch)
+        return replace(self, settings=settings)
 
     def lay_out_metadata(self, installed: Iterable[tuple[str, str, Sequence[str]]]) -> str:
         """Make a folder that uv takes for an environment, from each distribution's name, version and other headers."""
@@ -150,7 +155,9 @@ class Uv:
         debug.say("uv", reason)
         if _NO_SOLUTION in done.stderr and not _UNANSWERED.search(" ".join(done.stderr.split())):
             raise NoSolution(reason)
-        raise Unavailable(reason)
+        if _BAD_WHEEL.search(done.stderr) and not re.search(r"network|os error|error sending request", done.stderr):
+            raise NoSolution(reason)
+        raise Unavailable(f"uv could not get what it needs from your indexes: {reason}")
 
     def _requirements_file(self, requirements: Sequence[str]) -> str:
         """Write requirements as a project, which is the only way to tie a package to an index."""
@@ -168,18 +175,33 @@ class Uv:
         return path
 
     def _run(self, arguments: Sequence[str]) -> subprocess.CompletedProcess[str]:
-        try:
-            return subprocess.run(
-                [uv_program(), "--color=never", *arguments],
-                cwd=self.folder,
-                env=self._variables,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-            )
-        except OSError as error:
-            raise Unavailable(f"uv cannot be run: {error.strerror}") from None
+        """Run uv to its end, and report each large download as it begins."""
+        command, lines = [uv_program(), "--color=never", *arguments], []
+        with tempfile.TemporaryFile("w+", encoding="utf-8", dir=self.scratch) as output:
+            try:
+                child = subprocess.Popen(
+                    command,
+                    cwd=self.folder,
+                    env=self._variables,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=subprocess.PIPE,
+                    encoding="utf-8",
+                    errors="replace",
+                )
+            except OSError as error:
+                raise Unavailable(f"uv cannot be run: {error.strerror}") from None
+            with child:
+                try:
+                    for line in child.stderr or ():
+                        lines.append(line)
+                        if download := _DOWNLOADING.match(line):
+                            self.on_download(download[1])
+                except BaseException:
+                    child.terminate()
+                    raise
+            output.seek(0)
+            return subprocess.CompletedProcess(command, child.returncode, output.read(), "".join(lines))
 
     @cached_property
     def _variables(self) -> Mapping[str, str]:
