@@ -2,6 +2,7 @@
 
     score cases CASE.toml...     verdicts on real environments
     score fixes CASE.toml...     apply the first advice to a fresh copy, then import for real
+    score repairs CASE.toml...   `abiscan fix --apply --yes` on a fresh copy, then import for real
     score speed CASE.toml        wall time beside `ldd -r` on all cores, and peak memory
     score truth TRUTH.json...    images or logs
 
@@ -117,6 +118,35 @@ def check_fix(case: dict) -> None:
         shutil.rmtree(prefix)
 
 
+def check_repair(case: dict) -> None:
+    prefix = corpus.build(case, corpus.DEFAULT_HOME / "being-fixed")
+    keeps = case["expect"].get("keeps", ())
+
+    def releases_to_keep() -> list[Path]:
+        return sorted(info for name in keeps for info in prefix.glob(f"lib/*/site-packages/{name}-*.dist-info"))
+
+    try:
+        before = releases_to_keep()
+        done = subprocess.run(
+            ["timeout", "1200", *ABISCAN, "fix", prefix, "--apply", "--yes"],
+            env=corpus.variables(case, prefix),
+            cwd=prefix,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+        require(done.returncode == 0, f"exit {done.returncode}: {(done.stdout + done.stderr).strip()[-200:]}")
+        failed = next(probe for probe in case["probe"] if "prints" in probe)
+        must_work = [{"run": failed["run"]}, *(probe for probe in case["probe"] if "prints" not in probe)]
+        left = corpus.verify(case | {"probe": must_work}, prefix)
+        message_is_gone = corpus.verify(case | {"probe": [failed]}, prefix)
+        require(not left and message_is_gone, f"said cured, but {left[:1] or failed}")
+        require(releases_to_keep() == before, f"it moved {keeps}, though the add-on has a release that fits")
+    finally:
+        shutil.rmtree(prefix)
+
+
 def check_truth(entry: dict) -> None:
     env = corpus.variables({}, Path()) | entry.get("env", {})
     if "log" in entry:
@@ -168,9 +198,12 @@ def speed(case: dict, least: float) -> bool:
     return ratio >= least and peak <= 300
 
 
+CHECKS = {"cases": check_case, "fixes": check_fix, "repairs": check_repair, "truth": check_truth}
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("check", choices=["cases", "fixes", "speed", "truth"])
+    parser.add_argument("check", choices=[*CHECKS, "speed"])
     parser.add_argument("files", nargs="+", type=Path)
     parser.add_argument("--least", type=float, default=1.0, help="the share, or the speed ratio, that passes")
     args = parser.parse_args()
@@ -184,10 +217,12 @@ def main() -> int:
         ]
     else:
         items = [case for case in map(corpus.load, args.files) if args.check == "cases" or case["expect"]["broken"]]
+    if args.check == "repairs":  # the others need a change to the host or the user's shell, which `fix` only prints
+        items = [case for case in items if not (case.get("env") or case["expect"].get("host"))]
     right = 0
     for item in items:
         try:
-            {"cases": check_case, "fixes": check_fix, "truth": check_truth}[args.check](item)
+            CHECKS[args.check](item)
             right += 1
         except (Miss, subprocess.CalledProcessError) as miss:
             print(f"{item['name']}: {miss}", flush=True)
