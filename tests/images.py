@@ -29,6 +29,8 @@ def make_root(root, host, built):
     (root / "etc").mkdir()
     (root / "usr").mkdir(exist_ok=True)
     (root / "etc/debian_version").touch()
+    (root / "bin").mkdir(exist_ok=True)
+    (root / "bin/sh").touch()  # without one, advice takes it for an image that RUN does not work in
     return root
 
 
