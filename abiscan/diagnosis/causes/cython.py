@@ -173,11 +173,13 @@ class OtherExporter(Cause):
     unmet: Unmet | None = None
     recipe: tuple[str, str] | None = None  # the user's conda package, and what it asks of the exporter's
     history: tuple[Evidence, ...] = ()
+    has_other_users: bool = True  # something that works requires the exporter
 
     @classmethod
     def from_scan(cls, problem: Problem, lookup: Lookup) -> Cause | None:
         mismatch = _mismatch_of_scan(problem)
         exporter = lookup.owner(mismatch.path)
+        others = set(lookup.catalogue.all).difference(problem.distributions)
         return cls(
             tuple(map(lookup.package, problem.distributions)),
             lookup.package(exporter) if exporter else Package(mismatch.module.partition(".")[0]),
@@ -186,6 +188,7 @@ class OtherExporter(Cause):
             unmet=_unmet(problem.distributions, exporter, lookup) if exporter else None,
             recipe=lookup.conda_requirement(problem.first.path, mismatch.path),
             history=lookup.history(mismatch.path),
+            has_other_users=exporter is None or any(exporter.name in each.required_names for each in others),
         )
 
     @classmethod
@@ -225,10 +228,13 @@ class OtherExporter(Cause):
         if self.unmet:
             install = self.unmet.install
             return [*moves, install, *rebuilds] if install.contested else [install, *moves, *rebuilds]
+        if exporter.from_index and released:
+            # Nothing says which of the two is behind, and their latest releases are the likeliest to match.
+            both = Upgrade((*released, exporter))
+            moves = [*moves, both] if self.has_other_users else [both, *moves]
         if self.recipe:
             moves.insert(0, InstallFromConda((self.recipe[1],), user=self.recipe[0]))
-        newer_exporter = [Upgrade((exporter,), suits=users[0].name)] if exporter.from_index else []
-        return [*moves, *rebuilds, *newer_exporter]
+        return [*moves, *rebuilds]
 
 
 def _unmet(users: Sequence[Distribution], exporter: Distribution, lookup: Lookup) -> Unmet | None:
