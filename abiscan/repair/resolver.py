@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -86,10 +87,8 @@ class Resolver:
         on_others = [pin for pin in self._pins if pin.name not in asked or pin in firm]
         *stricter, loosest = dict.fromkeys(map(tuple, (self._pins, on_others, firm)))
         for pins in stricter:
-            try:
+            with suppress(NoSolution):
                 return self._with_dependants(wish, asked, pins)
-            except NoSolution:
-                continue
         return self._with_dependants(wish, asked, loosest)
 
     def _with_dependants(
@@ -98,10 +97,12 @@ class Resolver:
         """Find releases that every installed package accepts, or else move along those that object, and say why."""
         constraints = [*self._fixed, *self._held(wish.keep), *map(str, pins)]
         needs = {name: each for name, each in self._needs.items() if name not in asked and name not in wish.remove}
-        try:
-            return self._checked(list(asked.values()), [*constraints, *_limits(needs, needs)]), {}
-        except NoSolution:
-            constraints += _limits(needs, [name for name in needs if name in self._immovable or name in wish.keep])
+        # A package that has to move anyway is best put where those that it has outgrown want it.
+        unmet = {name: [need for need in self._unmet[name] if normalise(need.name) in asked] for name in needs}
+        for more in dict.fromkeys([tuple(_limits(unmet, unmet)), ()]):
+            with suppress(NoSolution):
+                return self._checked(list(asked.values()), [*constraints, *_limits(needs, needs), *more]), {}
+        constraints += _limits(needs, [name for name in needs if name in self._immovable or name in wish.keep])
         followers: dict[str, str] = {}
         while True:
             requirements = [*asked.values(), *(f"{name}!={self.versions[name]}" for name in followers)]
@@ -168,13 +169,22 @@ class Resolver:
         return [*self._held(self._immovable), *(f"{name}=={version}" for name, version in self._stand_ins.items())]
 
     @cached_property
-    def _needs(self) -> dict[str, list[Requirement]]:
-        """The limits that each installed package sets and that are met. One that is broken already binds nothing."""
+    def _ranges(self) -> dict[str, list[Requirement]]:
+        """The requirements of each installed package that limit another's release."""
         requirements = Requirements(self._trial.scan.runtime)
         return {
-            name: [need for need in requirements.of(distribution) if need.specifier and self._meets(need)]
+            name: [need for need in requirements.of(distribution) if need.specifier]
             for name, distribution in self._distributions.items()
         }
+
+    @cached_property
+    def _unmet(self) -> dict[str, list[Requirement]]:
+        return {name: [need for need in needs if not self._meets(need)] for name, needs in self._ranges.items()}
+
+    @cached_property
+    def _needs(self) -> dict[str, list[Requirement]]:
+        """The limits that are met, and have to stay so. One that is broken already forbids nothing."""
+        return {name: list(filter(self._meets, needs)) for name, needs in self._ranges.items()}
 
     def _meets(self, need: Requirement) -> bool:
         version = self.versions.get(normalise(need.name))

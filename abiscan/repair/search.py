@@ -65,11 +65,10 @@ class Search:
             if torch := start.scan.runtime.installation.catalogue.by_name.get("torch"):
                 self._origins.follow_torch(torch.version)
             while better := self._improve(best, best.failures):
-                if self._target.installs_with_pip:
-                    on_extra_indexes = [
-                        name for name, move in better.moves.items() if self._origins.is_on_extra_index(move)
-                    ]
                 best = better
+            best = self._without_new_warnings(best, start)
+            if self._target.installs_with_pip:
+                on_extra_indexes = [name for name, move in best.moves.items() if self._origins.is_on_extra_index(move)]
         except Unavailable as error:
             interruption = str(error)
         unchecked, left = list[Unchecked](), []
@@ -98,6 +97,17 @@ class Search:
             on_extra_indexes=on_extra_indexes,
             passes_extra_indexes=any(map(self._origins.is_from_main, best.moves.values())),
         )
+
+    def _without_new_warnings(self, best: Trial, start: Trial) -> Trial:
+        """Cure the warnings that the moves uncover or bring as well, where that takes neither a pin nor a framework."""
+        goal, attempts = self._goal, list(self._attempts)
+        suspicions = frozenset(faults_of(best.warnings) - faults_of(start.warnings))
+        self._goal = replace(goal, suspicions=suspicions)
+        best = best.judged_by(self._goal)
+        while better := self._improve(best, [each for each in best.failures if faults_of([each]) & suspicions]):
+            best = better
+        self._goal, self._attempts = goal, attempts
+        return best.judged_by(goal)
 
     def _improve(self, now: Trial, failures: Sequence[Diagnosis], settled: Collection[str] = ()) -> Trial | None:
         """Find one change that helps with some failures. `settled` names what it must not move again."""
@@ -180,6 +190,8 @@ class Search:
     def _try(self, candidate: _Candidate, now: Trial, may_follow_up: bool) -> Trial | None:
         """Try a candidate's moves on paper, and return the outcome if it is better than `now`."""
         change = _describe_moves(candidate.moves)
+        if self._goal.suspicions and (candidate.cost.moves_framework or candidate.cost.broken_pins):
+            return None
         if candidate.cost.moves_framework:
             if self._framework_trials == MAX_FRAMEWORK_TRIALS:
                 self._give_up(change, "not tried, to spare another large download")

@@ -44,8 +44,7 @@ def render_plan(plan: Plan, steps: Sequence[Step], target: Target, before: Repor
         words = plan.interruption + (". The advice above is unchecked" if plan.left else "")
         blocks.append(list(_labelled("stopped", words, "warning", paint)))
     elif plan.left:
-        which = "what is left" if plan.changes_something else "this"
-        words = f"no change of packages was found that cures {which}; the advice above is unchecked"
+        words = f"{counted(len(plan.left), 'finding')} that no wheel was found to cure. The advice above is unchecked"
         blocks.append(list(_labelled("left", words, "error", paint)))
     return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
 

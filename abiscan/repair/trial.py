@@ -27,10 +27,16 @@ class Goal:
     ignores: Ignores | None = None
     strict: bool = False  # warnings too
     others: frozenset[Fault] = frozenset()  # outside the part of the environment that the user named
+    suspicions: frozenset[Fault] = frozenset()  # warnings that have to go even so
 
     def unmet(self, diagnoses: Iterable[Diagnosis]) -> list[Diagnosis]:
         severities = ("error", "warning") if self.strict else ("error",)
-        return [each for each in diagnoses if each.symptom.severity in severities and faults_of([each]) - self.others]
+        return [
+            each
+            for each in diagnoses
+            if (each.symptom.severity in severities and faults_of([each]) - self.others)
+            or (each.symptom.severity == "warning" and faults_of([each]) & self.suspicions)
+        ]
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,10 @@ class Trial:
             raise ScanError("its Python would not start")
         warnings = [each for each in diagnosed.diagnoses if each.symptom.severity == "warning"]
         return cls(moves, diagnosed.scan, goal.unmet(diagnosed.diagnoses), warnings)
+
+    def judged_by(self, goal: Goal) -> "Trial":
+        others = [each for each in self.warnings if each not in self.failures]
+        return replace(self, failures=goal.unmet([*self.failures, *others]))
 
     @property
     def faults(self) -> set[Fault]:

@@ -9,7 +9,8 @@ from urllib.parse import quote
 
 PYPI = "https://pypi.org/simple"
 UV_INDEX_VARIABLES = ("UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS")
-_URL = re.compile(r"\b(https?://)(?:\S*@)?([^\s/?#)`'\"]*)([^\s)`'\"]*)")
+# A password may hold a bare slash, and a path an `@`.
+_URL = re.compile(r"\b(https?://)(?:[^\s/]*@|[^\s/:]*:(?!\d+/)\S*@)?([^\s/?#)`'\"]*)([^\s)`'\"]*)")
 
 
 class Index(NamedTuple):
