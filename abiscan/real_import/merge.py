@@ -26,7 +26,9 @@ def merge(predicted: Sequence[Diagnosis], trials: Sequence[Trial], reader: Reade
     explained: dict[int, list[Reading]] = {}
     new: dict[Hashable, list[tuple[Reading, Severity]]] = {}
     for reading, severity in _weighed(trials, reader, lookup):
-        number = _explaining(reading, merged, reader)
+        number = _explaining(reading, severity, merged, reader)
+        if number is not None and _bears_out_a_suspicion(reading, merged[number]):
+            severity = "error"
         if number is None:
             new.setdefault(_cause_of(reading), []).append((reading, severity))
         elif _is_too_mild(merged[number], reading, severity, reader):
@@ -44,6 +46,8 @@ def _weighed(trials: Sequence[Trial], reader: Reader, lookup: Lookup) -> list[tu
     for trial in trials:
         for failure in trial.failures.values():
             reading = reader.read(failure, trial.subject)
+            if reading.code == "no-init-function" and not failure.step.is_ordinary:
+                continue  # a library for ctypes that is only named like a module
             found.append((reading, _severity(reading, trial, reader, lookup)))
 
     def rank(pair: tuple[Reading, Severity]) -> tuple[int, bool, bool]:
@@ -63,8 +67,6 @@ def _severity(reading: Reading, trial: Trial, reader: Reader, lookup: Lookup) ->
         return "note" if OPTIONAL_STANDARD_MODULES.match(failure.step.name) else "error"
     if failure.step.is_ordinary:
         return "error"
-    if reading.code == "no-init-function":  # a library for ctypes that is named like a module
-        return "note"
     modules = [each for each in lookup.outcomes_of(distribution) if each.module and each.is_entry_point]
     working = {variant_of(each) for each in modules if each.loads}
     module = reader.outcomes.get(failure.step.path or failure.extension)
@@ -88,7 +90,7 @@ def _lacks_the_driver(reading: Reading) -> bool:
     return any(driver_symbols(basename(name)) for name in libraries)
 
 
-def _explaining(reading: Reading, predicted: Sequence[Diagnosis], reader: Reader) -> int | None:
+def _explaining(reading: Reading, severity: Severity, predicted: Sequence[Diagnosis], reader: Reader) -> int | None:
     """Find the worst of the predictions that are about the same cause."""
     files, details = set(_files_of(reading.failure, reader)), _details(reading.diagnosis)
     involved = {each.name for each in reading.involved}
@@ -101,7 +103,8 @@ def _explaining(reading: Reading, predicted: Sequence[Diagnosis], reader: Reader
         elif symptom.code in ("import-order", "needs-import", "undecided", "cuda-stub", "symbol-capture"):
             is_same = False
         elif symptom.code in SUSPICIONS:
-            is_same = reading.culprit.name in symptom.distributions and reading.code in _VAGUE + _WRONG_PROVIDER
+            is_its_kind = reading.code in _VAGUE + _WRONG_PROVIDER and not reading.failure.absent
+            is_same = is_its_kind and reading.culprit.name in symptom.distributions
         elif not files.isdisjoint(symptom.files) or not details.isdisjoint(_details(predicted[number])):
             is_same = True
         elif symptom.severity == "error":
@@ -109,8 +112,9 @@ def _explaining(reading: Reading, predicted: Sequence[Diagnosis], reader: Reader
             is_same = is_alike and not stricken.isdisjoint(symptom.files)
             # Python code trips in many ways over compiled code that is not there.
             is_same = is_same or (reading.code == "python-error" and reading.culprit.name in symptom.distributions)
-        else:
-            is_same = False
+        else:  # one more optional back end of a package that lacks others
+            is_optional = severity == "note" and reading.code == symptom.code == "missing-library"
+            is_same = is_optional and reading.culprit.name in symptom.distributions
         if is_same:
             return number
     return None
@@ -131,6 +135,11 @@ def _details(diagnosis: Diagnosis) -> set[str]:
     symptom = diagnosis.symptom
     libraries = symptom.libraries if symptom.code == "missing-library" else ()
     return {*(name for name, _ in symptom.symbols), *symptom.versions, *map(basename, libraries)}
+
+
+def _bears_out_a_suspicion(reading: Reading, predicted: Diagnosis) -> bool:
+    """Releases that do not match often trip in Python code first, which is then not Python's own fault."""
+    return predicted.symptom.code in SUSPICIONS and reading.failure.step.is_ordinary
 
 
 def _is_too_mild(predicted: Diagnosis, reading: Reading, severity: Severity, reader: Reader) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from abiscan import debug
 from abiscan.real_import.process import Child, Launch
-from abiscan.real_import.results import Run, Step
+from abiscan.real_import.results import Ending, Run, Step
 
 Result = TypeVar("Result")
 # A task yields the steps for one child, is sent what happened, and so on until it returns its result.
@@ -29,6 +29,7 @@ class Pool(NamedTuple):
         """Run tasks, starting them in their order. `progress` is told again and again how many are done."""
         results: dict[int, Result] = {}
         waiting = list(reversed(range(len(tasks))))
+        hung: set[str] = set()
         running: dict[int, tuple[Child, ExitStack]] = {}
 
         def resume(number: int, run: Run | None) -> None:
@@ -39,7 +40,7 @@ class Pool(NamedTuple):
                 return
             debug.say("import", ", ".join(step.name for step in steps if step.is_ordinary or step is steps[-1]))
             own = cleanup.enter_context(ExitStack())
-            running[number] = own.enter_context(Child(self.launch, steps, self.shared_code)), own
+            running[number] = own.enter_context(Child(self.launch, steps, self.shared_code, hung)), own
 
         with ExitStack() as cleanup:
             while waiting or running:
@@ -52,6 +53,8 @@ class Pool(NamedTuple):
                         del running[number]
                         for failure in child.run.failures.values():
                             debug.say("import", f"{failure.step.name} {failure.ending.name.lower()}: {failure.log}")
+                            if failure.ending is Ending.HUNG:
+                                hung.add(failure.extension)
                         resume(number, child.run)
                 progress(stage, len(results), len(tasks))
         return [results[number] for number in range(len(tasks))]

@@ -10,7 +10,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +22,7 @@ from abiscan.real_import.results import Ending, Failure, Run, Step
 _KEPT_OUTPUT = 32 << 10  # of all that a child prints, only the end is kept
 _LAST_LINES = 4  # of those before a crash, the ones that may be about it
 _GRACE_SECONDS = 1.0  # for a child that hangs to print where it is
+_SECOND_HANG_SECONDS = 5.0  # for a module that has hung before, or each package that imports it would wait in full
 _TRACE_START = "Fatal Python error: "
 _TRACE_FRAME = re.compile(r'^  File "(/.*)", line \d+ in ', re.MULTILINE)
 
@@ -39,14 +40,16 @@ class Launch(NamedTuple):
 class Child:
     """Use it in a `with`, and call `advance` until that returns True. Then `run` is complete."""
 
-    def __init__(self, launch: Launch, steps: Sequence[Step], shared_code: int | None) -> None:
+    def __init__(self, launch: Launch, steps: Sequence[Step], shared_code: int | None, hung_before: Set[str]) -> None:
         self._launch, self._steps, self._shared_code = launch, {step.name: step for step in steps}, shared_code
+        self._hung_before = hung_before
         self.run = Run()
         self._is_ready = self._is_hung = False
         self._step: Step | None = None  # the one in progress
         self._starting: list[str] = []  # the extension modules that have not finished starting, innermost last
+        self._entered = 0.0  # when the last of them began
         self._output = self._partial_event = b""
-        self._deadline = time.monotonic() + launch.timeout
+        self._since = time.monotonic()  # when the step began, or the child was told to give up
 
     def __enter__(self) -> "Child":
         with ExitStack() as cleanup:
@@ -121,10 +124,10 @@ class Child:
         for line in lines:
             self._take(*ast.literal_eval(line.decode("ascii")))
         if not has_exited:
-            if time.monotonic() < self._deadline:
+            if time.monotonic() < self._deadline():
                 return False
             if not self._is_hung:
-                self._is_hung, self._deadline = True, time.monotonic() + _GRACE_SECONDS
+                self._is_hung, self._since = True, time.monotonic()
                 os.kill(self._process.pid, signal.SIGABRT)  # faulthandler then prints the stack
                 return False
         self._end()
@@ -134,13 +137,19 @@ class Child:
             self.run.failures[self._step.name] = self._death(self._step)
         return True
 
+    def _deadline(self) -> float:
+        if self._is_hung:
+            return self._since + _GRACE_SECONDS
+        deadline = self._since + self._launch.timeout
+        if self._starting and self._starting[-1] in self._hung_before:
+            return min(deadline, self._entered + _SECOND_HANG_SECONDS)
+        return deadline
+
     def _take(self, event: str, *details: Any) -> None:
         if event == "ready":
             self._is_ready = True
         elif event == "start":
-            self._step = self._steps[details[0]]
-            if not self._is_hung:
-                self._deadline = time.monotonic() + self._launch.timeout
+            self._step, self._since = self._steps[details[0]], time.monotonic()
         elif self._step is None:
             return  # a thread that an earlier import started
         elif event == "imported":
@@ -156,6 +165,7 @@ class Child:
     def _follow_extension(self, event: str, path: str, step: Step) -> None:
         if event == "enter":
             self._starting.append(path)
+            self._entered = time.monotonic()
             return
         if path in self._starting:
             self._starting.remove(path)

@@ -19,6 +19,8 @@ from abiscan.wording import basename, listed
 def clashes(found: Sequence[Clash], reader: Reader, lookup: Lookup) -> Iterator[Diagnosis]:
     """Yield one diagnosis for each set of distributions that clash, unless the scan has predicted it."""
     told = {frozenset({each.victim.distribution, each.rival.distribution}) for each in lookup.scan.conflicts}
+    for capture in lookup.scan.captures:
+        told.add(frozenset({capture.victim.distribution, lookup.owner(capture.captor) or lookup.catalogue.python}))
     for clash in found:
         reading = reader.read(clash.failure, clash.victim, after=listed(each.distribution for each in clash.rivals))
         # What fails may be a module of a package that the victim imports.
