@@ -34,6 +34,7 @@ corpus: $(BIN)/abiscan compilers
 
 corpus-fixes: $(BIN)/abiscan compilers
 	$(SCORE) fixes $(CASES)/*.toml --least 0.75
+	$(SCORE) repairs $(CASES)/*.toml --least 0.9
 
 corpus-images: $(BIN)/abiscan
 	test -f $(CORPUS_HOME)/images/truth.json || $(BIN)/python -m tools.corpus.make_images $(CORPUS_HOME)/images
