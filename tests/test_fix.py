@@ -1,5 +1,6 @@
 """`abiscan fix`, with the real installers and local indexes. The real import judges each cure."""
 
+import hashlib
 import io
 import json
 import os
@@ -8,8 +9,10 @@ import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 import tarfile
 import threading
+import zipfile
 from pathlib import Path
 
 import pip
@@ -50,7 +53,9 @@ def private():
 @pytest.fixture
 def user(tmp_path, public, monkeypatch):
     for name in list(os.environ):
-        if name.startswith(("UV_", "PIP_", "XDG_", "POETRY_", "PDM_")) or name.lower().endswith("_proxy"):
+        if name.startswith(("UV_", "PIP_", "XDG_", "POETRY_", "PDM_", "CONDA", "MAMBA_")) or name.lower().endswith(
+            "_proxy"
+        ):
             monkeypatch.delenv(name)
     return User(tmp_path, public)
 
@@ -119,6 +124,16 @@ class User:
         lines = ["[project]", 'name = "app"', 'version = "1"', 'requires-python = ">=3.10"', "# why these are here"]
         lines += [f"dependencies = {json.dumps(dependencies)}", more]
         (self.folder / "pyproject.toml").write_text("\n".join(lines))
+
+
+def tar_of(files, compression):
+    data = io.BytesIO()
+    with tarfile.open(fileobj=data, mode=f"w:{compression}") as archive:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    return data.getvalue()
 
 
 def words(done):
@@ -251,12 +266,8 @@ def test_a_local_build_label_is_kept(user, public, workshop):
 
 def test_planning_runs_no_code_of_the_target_or_of_a_package(user, public, workshop, tmp_path):
     trap = f"import os; os.mkdir({str(tmp_path / 'ran')!r})\n"
-    source = io.BytesIO()
-    with tarfile.open(fileobj=source, mode="w:gz") as archive:
-        member = tarfile.TarInfo("addon-2.5/setup.py")
-        member.size = len(trap)
-        archive.addfile(member, io.BytesIO(trap.encode()))
-    public.add(("addon-2.5.tar.gz", source.getvalue()), workshop.addon("2.0", 2, source=trap), day="2022-03-01")
+    source = tar_of({"addon-2.5/setup.py": trap.encode()}, "gz")
+    public.add(("addon-2.5.tar.gz", source), workshop.addon("2.0", 2, source=trap), day="2022-03-01")
     user.uv_install("addon==1.0", "engine==2.0")
     (user.site / "trap.pth").write_text(trap)
     shutil.rmtree(user.home / ".cache/uv")  # it remembers interpreters
@@ -508,3 +519,51 @@ def test_in_a_pipenv_project_the_cure_lasts(user, public):
     assert "pipenv install" in user.cure().stdout
     user.run("pipenv", "sync")
     assert user.imports() and user.releases >= {"addon-1.0", "engine-1.0"}
+
+
+def conda_prefix(user, workshop, generation_of_engine_1):
+    """Make a prefix of real conda packages from a local channel, with a copy of this Python, and break it."""
+    need_tools("micromamba")
+    channel, site = user.home / "channel/noarch", user.site.relative_to(user.venv)
+    channel.mkdir(parents=True)
+    records = {}
+    for (name, wheel), depends in (
+        (workshop.engine("1.0", generation_of_engine_1), []),
+        (workshop.engine("2.0", 2), []),
+        (workshop.addon("1.0", 1), ["engine >=1,<2"]),
+    ):
+        project, version = name.split("-")[:2]
+        with zipfile.ZipFile(io.BytesIO(wheel)) as archive:
+            files = {f"{site}/{member}": archive.read(member) for member in archive.namelist()}
+        record = {"name": project, "version": version, "build": "0", "build_number": 0, "depends": depends}
+        files |= {"info/files": "\n".join(files).encode(), "info/index.json": json.dumps(record).encode()}
+        path = channel / f"{project}-{version}-0.tar.bz2"
+        path.write_bytes(tar_of(files, "bz2"))
+        records[path.name] = record | {"subdir": "noarch", "size": path.stat().st_size}
+        records[path.name]["md5"] = hashlib.md5(path.read_bytes()).hexdigest()
+    (channel / "repodata.json").write_text(json.dumps({"info": {"subdir": "noarch"}, "packages": records}))
+    (user.home / ".condarc").write_text(f"channels: [{channel.parent.as_uri()}, nodefaults]\n")
+    user.env |= {"MAMBA_ROOT_PREFIX": str(user.home / "mamba"), "MAMBA_OFFLINE": "true"}
+    shutil.rmtree(user.venv)
+    urls = [f"{channel.as_uri()}/{name}#{record['md5']}" for name, record in records.items()]
+    (user.home / "explicit.txt").write_text("\n".join(["@EXPLICIT", *urls[1:]]))
+    user.run("micromamba", "create", "-y", "-p", user.venv, "--file", user.home / "explicit.txt")
+    (user.venv / "bin").mkdir(exist_ok=True)
+    shutil.copy(PYTHON, user.venv / "bin/python")
+    stdlib = Path(sysconfig.get_path("stdlib"))
+    for each in (*stdlib.iterdir(), *stdlib.parent.glob("*.so*")):
+        if each.name != "site-packages":
+            (user.venv / "lib" / each.relative_to(stdlib.parent)).symlink_to(each)
+
+
+def test_conda_changes_are_marked_unchecked(user, workshop):
+    conda_prefix(user, workshop, generation_of_engine_1=1)
+    assert not user.imports()
+    assert "engine 2.0 >=1,<2 (unchecked)" in words(user.cure(user.venv)) and user.imports()
+
+
+def test_a_conda_change_that_does_not_help_is_undone(user, workshop):
+    conda_prefix(user, workshop, generation_of_engine_1=3)
+    done = user.fix(user.venv, "--apply", "--yes")
+    assert done.returncode == 1 and "That is no cure. The former releases" in words(done)
+    assert user.releases == {"addon-1.0", "engine-2.0"}

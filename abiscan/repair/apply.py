@@ -1,12 +1,13 @@
 """Runs the commands of a plan, and undoes them."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from abiscan.errors import ScanError
 from abiscan.remedy.project import Tool
@@ -15,6 +16,7 @@ from abiscan.repair.snapshot import Snapshot, distributions_of
 from abiscan.repair.steps import Speller, Step
 from abiscan.repair.target import Target
 from abiscan.report.escape import printable
+from abiscan.roots.host import HostRoot
 from abiscan.sources.index.settings import without_credentials
 from abiscan.sources.index.uv import uv_program
 
@@ -51,14 +53,15 @@ class Transaction:
     """One application of a plan. Until it is closed, it can be undone."""
 
     def __init__(self, target: Target, plan: Plan) -> None:
-        self._target, self._plan = target, plan
+        self._target, self._plan, self._speller = target, plan, Speller(target, plan)
         project = target.project
         names = {move.name for move in plan.moves}
         names |= {
             each.name for change in plan.unchecked for each in (*change.reinstall, *change.remove) if not each.conda
         }
         files = {*project.files, *(pin.file for pin in project.requirements), project.lock} if project.is_locked else ()
-        self._releases, self._conda_records = self._installed(), self._conda_installed()
+        self._releases = self._installed()
+        self._conda_records = {each: _conda_url(target.prefix, each) for each in sorted(self._conda_installed())}
         self._snapshot = Snapshot(target.site, target.prefix, names, filter(None, files))
 
     def close(self) -> None:
@@ -71,38 +74,53 @@ class Transaction:
 
     def undo(self) -> list[Step]:
         """Restore the former releases and project files. Returns the commands that are still needed for that."""
+        # conda goes first, since one of its packages may lie where a wheel's files belong.
+        needed = self._attempt(self._conda_way_back)
+        if not needed:
+            with suppress(FileNotFoundError):
+                os.unlink(self._conda_list)
         with _undisturbed():
             try:
                 self._snapshot.restore(self._plan.new_files)
             except OSError as error:
                 _say(f"cannot put back {error.filename}: {error.strerror}")
+        return needed or self._attempt(self._way_back)
+
+    def _attempt(self, way_back: Callable[[], list[Step]]) -> list[Step]:
         try:
-            self.run(self._way_back())
+            self.run(way_back())
         except (StepFailed, KeyboardInterrupt):
-            return self._way_back()
+            return way_back()
         return []
 
     def _way_back(self) -> list[Step]:
-        """Spell what the snapshot does not cover: conda's packages, and any that a tool moved of its own accord."""
-        target, now, speller = self._target, self._installed(), Speller(self._target, self._plan)
-        records = self._conda_installed()
-        if now == self._releases and records == self._conda_records:
+        """Spell what the snapshot does not cover: the packages that a tool moved of its own accord."""
+        target, now = self._target, self._installed()
+        if now == self._releases and self._conda_installed() == set(self._conda_records):
             return []
         if target.project.tool is Tool.PIXI:
             return [Step(_SYNC[Tool.PIXI], target.working_folder)]
-        if records != self._conda_records:
-            former = [record.rsplit("-", 2) for record in sorted(self._conda_records - records)]
-            added = {record.rsplit("-", 2)[0] for record in records} - {
-                each.rsplit("-", 2)[0] for each in self._conda_records
-            }
-            steps = [speller.conda("remove", ["--force"], sorted(added))] if added else []
-            if former:
-                steps.append(speller.conda("install", ["--no-deps"], list(map("=".join, former))))
-            return steps
         names = sorted(name for name in now | self._releases if now.get(name) != self._releases.get(name))
         if target.project.is_locked and any(name in self._releases for name in names):
             return [Step(_SYNC[target.project.tool], target.working_folder)]
-        return speller.exact([Move(name, now.get(name), self._releases.get(name)) for name in names])
+        return self._speller.exact([Move(name, now.get(name), self._releases.get(name)) for name in names])
+
+    def _conda_way_back(self) -> list[Step]:
+        """Install the former files from an explicit list, since a solver refuses to recreate a conflict."""
+        if self._target.project.tool is Tool.PIXI:
+            return []
+        records, speller = self._conda_installed(), self._speller
+        added = sorted(record.rsplit("-", 2)[0] for record in records - self._conda_records.keys())
+        steps = [speller.conda("remove", ["--force"], added)] if added else []
+        if urls := [url for record, url in self._conda_records.items() if record not in records]:
+            with open(self._conda_list, "w", encoding="utf-8", opener=_private) as file:  # a URL may hold a token
+                file.write("\n".join(["@EXPLICIT", *urls, ""]))
+            steps.append(speller.conda("install", ["--file", self._conda_list], []))
+        return steps
+
+    @property
+    def _conda_list(self) -> str:
+        return f"{self._target.prefix}/abiscan-restore.txt"
 
     def _installed(self) -> dict[str, str]:
         return {each.name: each.version for each in distributions_of(self._target.site)}
@@ -111,6 +129,17 @@ class Transaction:
         """List conda's packages, each as NAME-VERSION-BUILD."""
         names = os.listdir(f"{self._target.prefix}/conda-meta") if self._target.is_conda_prefix else []
         return {name.removesuffix(".json") for name in names if name.endswith(".json")}
+
+
+def _conda_url(prefix: str, record: str) -> str:
+    """Find the file that a conda package was installed from, as a line of an explicit list."""
+    text = HostRoot().text(f"{prefix}/conda-meta/{record}.json")
+    fields = dict(re.findall(r'"(url|md5)": *"([^"\s]+)"', text))
+    return "#".join(fields[name] for name in ("url", "md5") if name in fields)
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
 
 
 def _program(step: Step, target: Target) -> str | None:

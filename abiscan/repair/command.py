@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 
 import abiscan.api as api
 from abiscan.config import Options
-from abiscan.diagnosis.findings import Diagnosis
 from abiscan.environment.installation import Selection
 from abiscan.errors import ScanError
 from abiscan.ignoring import Ignores
@@ -21,6 +20,7 @@ from abiscan.repair.target import Target
 from abiscan.repair.text import command_lines, render_plan
 from abiscan.repair.trial import Goal, Trial, faults_of
 from abiscan.report.escape import printable
+from abiscan.report.summary import describe
 from abiscan.report.text import painter, render
 from abiscan.roots.host import HostRoot
 from abiscan.sources.index.platform import wheel_platform
@@ -38,20 +38,27 @@ class Consent:
 def fix(options: Options, consent: Consent) -> int:
     """Plan a cure for each environment of the targets, and apply it if asked. Returns 0 only if no error is left."""
     ignores = Ignores(options.ignore, options.baseline) if options.ignore or options.baseline else None
-    goal, statuses = Goal(ignores, options.strict), list[int]()
-    for batch in batches(options.targets):
+    goal, statuses, healthy = Goal(ignores, options.strict), list[int](), list[str]()
+    targets = batches(options.targets)
+    for batch in targets:
         if batch and batch[0].endswith(".whl"):
             raise ScanError("fix takes an environment: install the wheels first, or scan them to see what they need")
         with ExitStack() as cleanup, _as_scan_errors():
             with ProgressBar() as progress:
                 selections = _selections(batch, options, cleanup, progress)
             for selection in selections:
+                diagnosed = api.diagnose(selection, ignores)
+                if not goal.unmet(diagnosed.diagnoses):
+                    healthy.append(_all_is_well(selection, diagnosed))
+                    continue
                 if statuses:
                     write("\n")
-                statuses.append(_fix_one(selection, goal, consent))
-    if not statuses:
+                statuses.append(_fix_one(selection, diagnosed, goal, consent, len(selections) * len(targets) > 1))
+    if not (statuses or healthy):
         raise ScanError("there is no environment to fix")
-    return max(statuses)
+    if not statuses:  # after a plan, another environment's "no errors" would read as its outcome
+        write("".join(healthy))
+    return max(statuses, default=0)
 
 
 def _selections(batch: Sequence[str], options: Options, cleanup: ExitStack, progress: ProgressBar) -> list[Selection]:
@@ -71,19 +78,25 @@ def _as_scan_errors() -> Iterator[None]:
         raise ScanError(": ".join(map(str, filter(None, [error.filename, error.strerror or error])))) from None
 
 
-def _fix_one(selection: Selection, goal: Goal, consent: Consent) -> int:
-    diagnosed = api.diagnose(selection, goal.ignores)
-    failures = goal.unmet(diagnosed.diagnoses)
-    if diagnosed.scan is None or not failures:
-        _show_scan(selection, diagnosed)
-        if not failures and any(each.symptom.severity == "warning" for each in diagnosed.diagnoses):
-            write("With --strict, fix looks for a cure for warnings too.\n")
-        return int(bool(failures))
+def _all_is_well(selection: Selection, diagnosed: api.Diagnosed) -> str:
+    text = _scan_text(selection, diagnosed)
+    if any(each.symptom.severity == "warning" for each in diagnosed.diagnoses):
+        text += "With --strict, fix looks for a cure for warnings too.\n"
+    return text
+
+
+def _fix_one(selection: Selection, diagnosed: api.Diagnosed, goal: Goal, consent: Consent, is_one_of_many: bool) -> int:
+    if diagnosed.scan is None:
+        write(_scan_text(selection, diagnosed))
+        return 1
     if consent.apply and not consent.unasked and not (sys.stdin and sys.stdin.isatty()):
         raise ScanError("--apply asks before it installs, and there is no terminal to ask on: add --yes")
 
+    failures = goal.unmet(diagnosed.diagnoses)
     target = Target.of(selection, diagnosed.scan.runtime.installation, failures)
     before = api.report_of(selection, diagnosed._replace(diagnoses=failures), 0)
+    if is_one_of_many:
+        write(painter(wants_colour())(describe(before.environments[0]), "bold") + "\n\n")
     if selection.only:
         diagnosed = api.diagnose(selection._replace(only=()), goal.ignores)
         goal = replace(goal, others=frozenset(faults_of(goal.unmet(diagnosed.diagnoses)) - faults_of(failures)))
@@ -103,7 +116,7 @@ def _fix_one(selection: Selection, goal: Goal, consent: Consent) -> int:
     if not consent.unasked and not _confirmed():
         write("Nothing was changed.\n")
         return 1
-    return _apply(target, goal, plan, steps, start.failures)
+    return _apply(target, goal, plan, steps, start)
 
 
 def _plan(target: Target, goal: Goal, start: Trial) -> Plan:
@@ -122,14 +135,14 @@ def _confirmed() -> bool:
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
-def _apply(target: Target, goal: Goal, plan: Plan, steps: Sequence[Step], failures: Sequence[Diagnosis]) -> int:
+def _apply(target: Target, goal: Goal, plan: Plan, steps: Sequence[Step], start: Trial) -> int:
     """Run the steps and scan again. Undo them if one fails, or if the environment is no better."""
     print(file=sys.stderr)
     with closing(Transaction(target, plan)) as transaction:
         try:
             transaction.run(steps)
             # A new root, since the old one holds the replaced files open.
-            selection = target.selection._replace(system=target.selection.system._replace(root=HostRoot()))
+            selection = target.selection._replace(system=target.selection.system._replace(root=HostRoot()), only=())
             diagnosed = api.diagnose(selection, goal.ignores)
         except BaseException as error:
             if isinstance(error, StepFailed):
@@ -139,9 +152,9 @@ def _apply(target: Target, goal: Goal, plan: Plan, steps: Sequence[Step], failur
                 return 1
             raise
         write("\n")
-        _show_scan(selection, diagnosed)
-        left = goal.unmet(diagnosed.diagnoses)
-        if not faults_of(left) < faults_of(failures):
+        write(_scan_text(selection, diagnosed))
+        left, moves = goal.unmet(diagnosed.diagnoses), {move.name: move for move in plan.moves}
+        if left and not (diagnosed.scan and Trial.of(diagnosed, goal, moves).improves_on(start)):
             write("\nThat is no cure.\n")
             _undo(transaction, target)
     return int(bool(left))
@@ -155,9 +168,9 @@ def _undo(transaction: Transaction, target: Target) -> None:
         write("The former releases and project files are back in place.\n")
 
 
-def _show_scan(selection: Selection, diagnosed: api.Diagnosed) -> None:
+def _scan_text(selection: Selection, diagnosed: api.Diagnosed) -> str:
     report = replace(api.report_of(selection, diagnosed, 0), ignored=len(diagnosed.ignored))
-    write(render(report, colour=wants_colour()))
+    return render(report, colour=wants_colour())
 
 
 class _Status:

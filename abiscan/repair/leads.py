@@ -51,7 +51,7 @@ def leads_of(diagnosis: Diagnosis, target: Target) -> list[Lead]:
             continue
         for user, provider in _mismatches(action):
             if target.takes_wheel_of(user):
-                leads.append(OtherRelease(user.name, provider.name if provider else ""))
+                leads.append(OtherRelease(user.name, provider.name if provider else _implied(diagnosis, user)))
             if provider and target.takes_wheel_of(provider) and not _installs(diagnosis, provider.name):
                 afterthoughts.append(OtherRelease(provider.name, user.name, is_provider=True))
     if not diagnosis.actions:
@@ -89,6 +89,11 @@ def _mismatches(action: Action) -> list[tuple[Package, Package | None]]:
         case Rebuild():
             return [(action.package, action.against if isinstance(action.against, Package) else None)]
     return []
+
+
+def _implied(diagnosis: Diagnosis, user: Package) -> str:
+    """Name the provider that an action leaves unsaid."""
+    return "numpy" if diagnosis.symptom.code == "numpy-abi" and user.name != "numpy" else ""
 
 
 def _installs(diagnosis: Diagnosis, name: str) -> bool:

@@ -111,6 +111,8 @@ def _unchecked_rows(change: Unchecked, target: Target) -> Iterator[Row]:
         name = project_of(spec)
         installed = conda.package(name) if conda else None
         wanted = "newest" if spec in change.conda_update else spec.rpartition("::")[2].removeprefix(name).strip()
+        if installed and wanted == f"={installed.version}":
+            continue  # it is only held
         yield name, installed.version if installed else _NOTHING, wanted or "any", why
 
 

@@ -66,7 +66,17 @@ class Trial:
     def improves_on(self, before: "Trial") -> bool:
         """Say whether some faults are gone and none is new. One that became a warning is not gone."""
         demoted = (faults_of(self.warnings) - faults_of(before.warnings)) & before.faults
-        return self.faults | demoted < before.faults
+        uncovered = faults_of(each for each in self.failures if self._failed_alike(each, before)) - before.faults
+        return (self.faults - uncovered) | demoted < before.faults
+
+    def _failed_alike(self, failure: Diagnosis, before: "Trial") -> bool:
+        """Say whether a failure's files had the same fault all along, behind another that stopped the import."""
+        if not failure.symptom.files or not self.moves.keys().isdisjoint(failure.symptom.distributions):
+            return False
+        pairs = [(before.scan.outcomes.get(path), self.scan.outcomes.get(path)) for path in failure.symptom.files]
+        return all(
+            old and new and old.faults and (old.kind, old.missing) == (new.kind, new.missing) for old, new in pairs
+        )
 
     def has_compiled_code(self, name: str) -> bool:
         distribution = self.scan.runtime.installation.catalogue.by_name.get(name)
