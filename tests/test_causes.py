@@ -59,7 +59,7 @@ def test_the_pipeline_gives_typed_actions(make):
     built = make(*BROKEN)
     built.describe("pkg", INSTALLER="uv")
     [action] = api.diagnose(selection_of(built)).diagnoses[0].actions
-    assert action == Reinstall((Package("pkg", "1.0", from_index=True, installer="uv"),), fresh=True)
+    assert action == Reinstall((Package("pkg", "1.0", from_index=True, installer="uv", built_here=True),), fresh=True)
 
 
 TWO_OFF_THE_PATH = (alpha("$PREFIX/lib"), ext(NEEDS_A), lib("store/libbeta.so.1"), other_package("libbeta.so.1"))

@@ -11,7 +11,7 @@ from abiscan.diagnosis import torch_releases
 from abiscan.diagnosis.demangle import demangle
 from testdata.parts import env, ext, lib, text
 from testdata.scenarios import EXT, LIBS, NEEDS_A, A, alpha, stale_alpha
-from tests.support import BROKEN, HEALTHY, IMPORTS_EXT, LACKS_LIBRARY, loads, shown
+from tests.support import BROKEN, HEALTHY, IMPORTS_EXT, loads, shown
 
 TLS = 'static __thread char b[65536] __attribute__((tls_model("initial-exec"))); char *f(void) { return b; }'
 CURABLE = {
@@ -124,9 +124,7 @@ def test_a_module_that_is_not_elf(content, code, words, make):
 
 
 def test_system_library_names_its_package(make):
-    command = make(*LACKS_LIBRARY).finding().fixes[0].command
-    assert command.startswith("sudo ")
-    assert "zbar" in command
+    assert "zbar" in make(ext("libzbar.so.0"), IMPORTS_EXT).finding().fixes[0].command
 
 
 @pytest.mark.parametrize(

@@ -158,9 +158,9 @@ def test_other_notations_become_pep_440(text, specifier):
 @pytest.mark.parametrize(
     ("url", "channel"),
     [
-        ("https://conda.anaconda.org/conda-forge/linux-64/p.conda", "conda-forge"),
-        ("https://conda.anaconda.org/t/secret/team/linux-64/p.conda", "team"),
-        ("https://repo.anaconda.com/pkgs/main/linux-64/p.conda", "defaults"),
+        ("https://example.org/conda-forge/linux-64/p.conda", "conda-forge"),
+        ("https://example.org/t/secret/nvidia/linux-64/p.conda", "nvidia"),
+        ("https://example.org/pkgs/main/linux-64/p.conda", "defaults"),
         ("https://example.org/secret/linux-64/p.conda", ""),
     ],
 )

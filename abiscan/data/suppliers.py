@@ -1,4 +1,4 @@
-"""Which package supplies a library that wheels commonly leave to the system."""
+"""What a library's name and versions say of where it comes from: CUDA's packages, glibc and GCC."""
 
 import re
 from typing import NamedTuple
@@ -6,80 +6,11 @@ from typing import NamedTuple
 from abiscan.wording import natural
 
 
-class Supplier(NamedTuple):
-    apt: str = ""
-    dnf: str = ""
-    apk: str = ""
-    conda: str = ""
-    wheel: str = ""
+class CudaSupplier(NamedTuple):
+    conda: tuple[str, ...]
+    wheel: str = ""  # a requirement; empty for a release of CUDA that had no wheels
+    folder: str = ""  # where that wheel puts it, below site-packages
 
-
-# By the soname up to `.so`. In an apt name, {} is the soname's number.
-_SYSTEM = {
-    "libGL": Supplier("libgl1", "mesa-libGL", "mesa-gl", "libgl"),
-    "libEGL": Supplier("libegl1", "mesa-libEGL", "mesa-egl", "libegl"),
-    "libGLU": Supplier("libglu1-mesa", "mesa-libGLU", "glu", "libglu"),
-    "libOpenGL": Supplier("libopengl0", "libglvnd-opengl", "", "libopengl"),
-    "libOpenCL": Supplier("ocl-icd-libopencl1", "ocl-icd", "opencl-icd-loader", "ocl-icd"),
-    **dict.fromkeys(
-        ("libglib-2.0", "libgthread-2.0", "libgobject-2.0", "libgio-2.0"),
-        Supplier("libglib2.0-0", "glib2", "glib", "libglib"),
-    ),
-    "libstdc++": Supplier("libstdc++6", "libstdc++", "libstdc++", "libstdcxx-ng"),
-    "libgcc_s": Supplier("libgcc-s1", "libgcc", "libgcc", "libgcc-ng"),
-    "libgomp": Supplier("libgomp1", "libgomp", "libgomp", "libgomp"),
-    "libatomic": Supplier("libatomic1", "libatomic", "libatomic", "libgcc-ng"),
-    "libgfortran": Supplier("libgfortran{}", "libgfortran", "libgfortran", "libgfortran"),
-    "libopenblas": Supplier("libopenblas0", "openblas", "openblas", "libopenblas"),
-    "libblas": Supplier("libblas3", "blas", "blas", "libblas"),
-    "libcblas": Supplier("libatlas3-base", "blas", "cblas", "libcblas"),
-    "liblapack": Supplier("liblapack3", "lapack", "lapack", "liblapack"),
-    "libtbb": Supplier("libtbb{}", "tbb", "onetbb", "tbb"),
-    "libX11": Supplier("libx11-6", "libX11", "libx11", "xorg-libx11"),
-    "libXext": Supplier("libxext6", "libXext", "libxext", "xorg-libxext"),
-    "libXrender": Supplier("libxrender1", "libXrender", "libxrender", "xorg-libxrender"),
-    "libSM": Supplier("libsm6", "libSM", "libsm", "xorg-libsm"),
-    "libICE": Supplier("libice6", "libICE", "libice", "xorg-libice"),
-    "libxcb": Supplier("libxcb1", "libxcb", "libxcb", "libxcb"),
-    "libxkbcommon": Supplier("libxkbcommon0", "libxkbcommon", "libxkbcommon", "libxkbcommon"),
-    "libfontconfig": Supplier("libfontconfig1", "fontconfig", "fontconfig", "fontconfig"),
-    "libfreetype": Supplier("libfreetype6", "freetype", "freetype", "freetype"),
-    "libdbus-1": Supplier("libdbus-1-3", "dbus-libs", "dbus-libs", "dbus"),
-    "libcairo": Supplier("libcairo2", "cairo", "cairo", "cairo"),
-    "libpango-1.0": Supplier("libpango-1.0-0", "pango", "pango", "pango"),
-    "libpangoft2-1.0": Supplier("libpangoft2-1.0-0", "pango", "pango", "pango"),
-    "libvips": Supplier("libvips42", "vips", "vips", "libvips"),
-    "libz": Supplier("zlib1g", "zlib", "zlib", "libzlib"),
-    "libbz2": Supplier("libbz2-1.0", "bzip2-libs", "libbz2", "bzip2"),
-    "liblzma": Supplier("liblzma5", "xz-libs", "xz-libs", "xz"),
-    "libexpat": Supplier("libexpat1", "expat", "libexpat", "libexpat"),
-    "libffi": Supplier("libffi{}", "libffi", "libffi", "libffi"),
-    **dict.fromkeys(("libssl", "libcrypto"), Supplier("libssl{}", "openssl-libs", "openssl", "openssl")),
-    "libcrypt": Supplier("libcrypt1", "libxcrypt-compat", "", "libxcrypt"),
-    "libcurl": Supplier("libcurl4", "libcurl", "libcurl", "libcurl"),
-    "libxml2": Supplier("libxml2", "libxml2", "libxml2", "libxml2"),
-    "libgssapi_krb5": Supplier("libgssapi-krb5-2", "krb5-libs", "krb5-libs", "krb5"),
-    "libsqlite3": Supplier("libsqlite3-0", "sqlite-libs", "sqlite-libs", "libsqlite"),
-    "libpq": Supplier("libpq5", "libpq", "libpq", "libpq"),
-    "libmariadb": Supplier("libmariadb3", "mariadb-connector-c", "mariadb-connector-c", "mariadb-connector-c"),
-    "libodbc": Supplier("unixodbc", "unixODBC", "unixodbc", "unixodbc"),
-    "libhdf5": Supplier("", "hdf5", "hdf5", "hdf5"),
-    "libmagic": Supplier("libmagic1", "file-libs", "libmagic", "libmagic"),
-    "libzbar": Supplier("libzbar0", "zbar-libs", "libzbar", "zbar"),
-    "libusb-1.0": Supplier("libusb-1.0-0", "libusb1", "libusb", "libusb"),
-    "libsndfile": Supplier("libsndfile1", "libsndfile", "libsndfile", "libsndfile"),
-    "libportaudio": Supplier("libportaudio2", "portaudio", "portaudio", "portaudio"),
-    "libasound": Supplier("libasound2", "alsa-lib", "alsa-lib", "alsa-lib"),
-    "libpulse": Supplier("libpulse0", "pulseaudio-libs", "libpulse", "pulseaudio-client"),
-    "libsox": Supplier("libsox-dev", "sox-devel", "sox-dev", "sox"),
-    **dict.fromkeys(
-        ("libavutil", "libavcodec", "libavformat", "libavfilter", "libavdevice", "libswscale", "libswresample"),
-        Supplier("ffmpeg", "ffmpeg-free", "ffmpeg-libs", "ffmpeg"),
-    ),
-    "libmpi": Supplier("libopenmpi-dev", "openmpi", "openmpi", "openmpi"),
-    "libnuma": Supplier("libnuma1", "numactl-libs", "numactl", "libnuma"),
-    "libibverbs": Supplier("libibverbs1", "libibverbs", "rdma-core", "rdma-core"),
-}
 
 # NVIDIA's wheel and conda names, and the CUDA release behind each soname number that is not that release's own.
 _CUDA: dict[str, tuple[str, str, dict[int, int]]] = {
@@ -97,10 +28,11 @@ _CUDA: dict[str, tuple[str, str, dict[int, int]]] = {
     "libnvToolsExt": ("nvtx", "cuda-nvtx", {1: 0}),
     "libnvjpeg": ("nvjpeg", "libnvjpeg", {}),
     "libcufile": ("cufile", "libcufile", {0: 0}),
-    "libcudnn": ("cudnn", "cudnn", {7: 0, 8: 0, 9: 0}),
+    "libcudnn": ("cudnn", "cudnn", {7: 10, 8: 0, 9: 0}),
     "libnccl": ("nccl", "nccl", {2: 0}),
     "libnvshmem_host": ("nvshmem", "libnvshmem", {3: 0}),
 }
+_CUDA_WITH_WHEELS = (11, 12, 13)
 _ALWAYS_SUFFIXED = ("cudnn", "nccl", "nvshmem", "cusparselt")  # from CUDA 13 the other wheels drop `-cu13`
 
 # The library behind each prefix of CUDA's symbols, longer prefixes first.
@@ -136,26 +68,48 @@ def generation(soname: str) -> str:
     return soname.partition(".so.")[2]
 
 
+def _cuda_library(soname: str) -> tuple[str, str, dict[int, int]] | None:
+    """Find a library's row. cuDNN is split into many, such as libcudnn_ops_infer."""
+    name = stem(soname)
+    return _CUDA.get("libcudnn" if name.startswith("libcudnn_") else name)
+
+
 def cuda_release(soname: str) -> int | None:
     """The major release of CUDA that a soname belongs to; 0 where several share it; None if it is not CUDA's."""
-    number = re.match(r"\d{1,3}", generation(soname))
-    if stem(soname) not in _CUDA:
+    number, library = re.match(r"\d{1,3}", generation(soname)), _cuda_library(soname)
+    if library is None:
         return None
-    return _CUDA[stem(soname)][2].get(int(number[0]), int(number[0])) if number else 0
+    return library[2].get(int(number[0]), int(number[0])) if number else 0
 
 
-def supplier(soname: str, cuda: int = 12) -> Supplier | None:
-    """`cuda` decides where the soname does not."""
-    release = cuda_release(soname)
-    if release is not None:
-        wheel, conda, _ = _CUDA[stem(soname)]
-        release = release or cuda
-        suffix = f"-cu{release}" if release < 13 or wheel in _ALWAYS_SUFFIXED else ""
-        pin = f"=={generation(soname)}.*" if wheel == "cudnn" and generation(soname).isdigit() else ""
-        return Supplier(conda=conda, wheel=f"nvidia-{wheel}{suffix}{pin}" if release >= 11 else "")
-    name = stem(soname)
-    found = _SYSTEM.get(name) or _SYSTEM.get(f"lib{name}") or _SYSTEM.get(re.sub(r"-\d+$", "", name))
-    return found and found._replace(apt=found.apt.format(generation(soname)))
+def cuda_supplier(soname: str, cuda: int = 12) -> CudaSupplier | None:
+    """Name the packages that hold one of CUDA's libraries. `cuda` decides where the soname does not."""
+    library = _cuda_library(soname)
+    if library is None:
+        return None
+    wheel, conda, _ = library
+    release, number = cuda_release(soname) or cuda, generation(soname)
+    pin = ""
+    if wheel == "cudnn" and number.split(".")[0].isdigit():
+        major = number.split(".")[0]
+        pin, conda = f"=={major}.*", f"cudnn={major}"
+        if major == "8":
+            release = min(release, 12)
+    elif wheel == "cuda-cupti" and re.fullmatch(r"11\.[78]", number):
+        pin = f"=={number}.*"
+    elif wheel == "nvtx":
+        release = min(release, 12)  # CUDA 13 has no libnvToolsExt
+    if release >= 12:
+        specs: tuple[str, ...] = (conda, f"cuda-version={release}")
+    else:  # the toolkit was one conda package
+        specs = (*([conda] if wheel in _ALWAYS_SUFFIXED else []), f"cudatoolkit={release}")
+    if release not in _CUDA_WITH_WHEELS or (wheel == "cuda-cupti" and release == 11 and not pin):
+        return CudaSupplier(specs)
+    if release >= 13 and wheel not in _ALWAYS_SUFFIXED:
+        return CudaSupplier(
+            specs, f"nvidia-{wheel}=={release}.*" if not library[2] else f"nvidia-{wheel}", "nvidia/cu13/lib"
+        )
+    return CudaSupplier(specs, f"nvidia-{wheel}-cu{release}{pin}", f"nvidia/{wheel.replace('-', '_')}/lib")
 
 
 def cuda_library_of(symbol: str) -> str:

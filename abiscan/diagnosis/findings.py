@@ -62,8 +62,7 @@ def _fixes(diagnoses: Sequence[Diagnosis], installation: Installation | None) ->
     from abiscan.remedy.commands import render
     from abiscan.remedy.tools import Tools
 
-    tools = Tools.of(installation) if installation else Tools()
-    return [render(each.actions, tools) for each in diagnoses]
+    return render([each.actions for each in diagnoses], Tools(installation))
 
 
 def _finding(

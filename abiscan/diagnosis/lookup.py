@@ -18,6 +18,7 @@ from abiscan.wording import basename
 if TYPE_CHECKING:
     from abiscan.remedy.matching import Matcher
     from abiscan.remedy.package import Package
+    from abiscan.remedy.system import OperatingSystem
 
 _USUAL_PLACES = ("/usr/local/lib", "/usr/local/lib64", "/usr/local/cuda/lib64")
 
@@ -62,6 +63,21 @@ class Lookup:
         from abiscan.remedy.package import package_of
 
         return package_of(self.installation, distribution)
+
+    def package_behind(self, path: str) -> "Package":
+        """Find what installed a file. That may be nothing that a Python installer knows."""
+        from abiscan.remedy.package import Package
+
+        outcome = self.scan.outcomes.get(path)
+        if owner := self.owner(path) or (outcome.distribution if outcome and outcome.module else None):
+            return self.package(owner)
+        return next(map(Package.of_conda, self.conda_owners(path)), Package.outside(path))
+
+    @cached_property
+    def operating_system(self) -> "OperatingSystem":
+        from abiscan.remedy.system import OperatingSystem
+
+        return OperatingSystem.of(self.root)
 
     def owner(self, path: str) -> Distribution | None:
         return self.catalogue.owner(self.catalogue.tidy(path))

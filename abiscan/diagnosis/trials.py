@@ -3,19 +3,40 @@
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from abiscan.data.suppliers import COMPILER_RUNTIMES, stem
+from abiscan.data.packages import FRAMEWORKS
+from abiscan.data.suppliers import COMPILER_RUNTIMES, cuda_release, stem
+from abiscan.diagnosis.logged import Logged
 from abiscan.diagnosis.lookup import Lookup
 from abiscan.diagnosis.problems import Problem
 from abiscan.loader.library import Library
 from abiscan.loader.linker import Linker
 from abiscan.loader.objects import Load, Loaded
 from abiscan.python.results import Outcome
+from abiscan.remedy.package import Package
 from abiscan.wording import basename
 
 if TYPE_CHECKING:
     from abiscan.remedy.matching import Unmet
 
 _MOST_COPIES = 6
+
+
+def causes_ruled_out(problem: Problem, lookup: Lookup) -> tuple[str, ...]:
+    """Name the causes, or their files, that a glance shows not to apply.
+
+    Most healthy environments have a note on a missing library, and should not pay for importing these.
+    """
+    if problem.code != "missing-library":
+        return ()
+    names = ["platform.CopiedHere", "cuda.NoDriver"]  # only a log shows these as a missing library
+    if not any(map(lookup.installation.system.variables.get, ("LD_LIBRARY_PATH", "LD_PRELOAD"))):
+        names.append("wrong_copy.ByVariable")
+    torch = FRAMEWORKS["torch"].libraries
+    missing = [name for outcome in problem.outcomes for name in outcome.missing]
+    lacks_symbols = any(fault.symbols for fault in problem.faults)
+    if not lacks_symbols and not any(torch.match(name) or cuda_release(name) for name in [*missing, *problem.missing]):
+        names.append("torch.")
+    return tuple(names)
 
 
 def load_again(outcome: Outcome, linker: Linker, first: str | None = None) -> Load | None:
@@ -45,6 +66,23 @@ def better_copy(loaded: Loaded, problem: Problem, lookup: Lookup) -> str | None:
         if succeeds(problem.first, lookup.linker, path):
             return path
     return None
+
+
+def absent_sonames(problem: Problem, lookup: Lookup) -> tuple[str, ...]:
+    """List the sonames that are nowhere in the environment. Its own libraries fail only for want of those."""
+    return tuple(name for name in problem.missing if name not in lookup.inventory.by_name) or tuple(problem.missing)
+
+
+def asker_of(problem: Problem, lookup: Lookup) -> Package:
+    """Return what holds the file that asks for the missing thing. It may lie below the one that fails."""
+    user = problem.fault.user
+    return lookup.package_behind(user.path) if user else lookup.package(problem.first.distribution)
+
+
+def logged_holder(path: str, logged: Logged) -> Package:
+    """Return what holds a file that a log names: the failing package, unless it is a library from elsewhere."""
+    is_outside = path.startswith("/") and basename(path).startswith("lib") and "-packages/" not in path
+    return Package.outside(path) if is_outside and ".cpython-" not in path else logged.user
 
 
 def provider_of(problem: Problem, lookup: Lookup) -> Loaded | None:

@@ -25,6 +25,8 @@ class Install:
     contested: bool = False  # one of those is content as it is
     pin: Pin | None = None
     off_the_path: bool = False  # they hold libraries to which `user` has no search path
+    then: "SetVariable | None" = None  # what puts those libraries on the path
+    keeps: Package | None = None  # the framework that the release of `replaces` was chosen to suit
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Upgrade:
     packages: tuple[Package, ...]
     keep: Package | None = None  # the provider that they have to suit, which stays at this release
     suits: str = ""  # or whatever else they have to suit, such as "NumPy 2"
+    needs_search: bool = False  # their metadata does not say what they suit, so no installer can choose a release
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,7 @@ class Reinstall:
 class Remove:
     packages: tuple[Package, ...]
     then: "Action | None" = None  # what takes their place
+    reason: str = ""  # what to know about that
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,7 @@ class AddSystemPackage:
 
     sonames: tuple[str, ...]
     reinstall: bool = False
+    links: tuple[str, ...] = ()  # those without a number that are opened by that very name, not through find_library
 
 
 @dataclass(frozen=True)
@@ -87,6 +92,7 @@ class Manual:
     words: str
     command: tuple[str, ...] = ()
     as_root: bool = False
+    in_shell: bool = False  # it changes the user's shell, so it is no line for a Dockerfile
 
 
 Action = Install | InstallFromConda | Upgrade | Reinstall | Remove | Rebuild | AddSystemPackage | SetVariable | Manual

@@ -1,10 +1,13 @@
-"""Actions as a report gives them: a summary, and a command for pip, uv, conda, the system or a Dockerfile."""
+"""Actions as a report gives them: a summary, and a command for the project's tool, the system or a Dockerfile."""
 
+import json
 import re
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from enum import Enum, auto
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
-from abiscan.data.suppliers import supplier
+from abiscan.data import system_libraries
 from abiscan.model import Fix
 from abiscan.remedy.actions import (
     Action,
@@ -20,8 +23,12 @@ from abiscan.remedy.actions import (
 )
 from abiscan.remedy.package import PLAIN, Package, project_of
 from abiscan.remedy.shell import join, quote, quote_for_dockerfile
-from abiscan.remedy.tools import Tools
+from abiscan.remedy.tools import Command, Installer, Tools
+from abiscan.roots.host import HostRoot
 from abiscan.wording import basename, listed
+
+if TYPE_CHECKING:
+    from abiscan.remedy.lasting import ProjectCommands
 
 # A conda spec without a channel, which may be a URL with a token in it.
 _CONDA_SPEC = re.compile(r"\w[-\w.]*(?:[ =<>!~][-\w.*+,|=<>!~ ]*)?", re.ASCII)
@@ -33,200 +40,326 @@ class _Manager(NamedTuple):
     reinstall: str
     unattended: str  # the options for a Dockerfile
     search: str = ""  # finds the package that holds a file
-    refresh: str = ""  # has to come first in a Dockerfile
 
 
 _MANAGERS = {
-    "apt": _Manager(
-        "apt-get install",
-        "apt-get install --reinstall",
-        "-y --no-install-recommends",
-        search="apt-file search",
-        refresh="apt-get update",
-    ),
+    "apt": _Manager("apt-get install", "apt-get install --reinstall", "-y --no-install-recommends", "apt-file search"),
     "apk": _Manager("apk add", "apk fix", "--no-cache"),
     "dnf": _Manager("dnf install", "dnf reinstall", "-y", search="dnf provides"),
+    "microdnf": _Manager("microdnf install", "microdnf reinstall", "-y"),
+    "tdnf": _Manager("tdnf install", "tdnf reinstall", "-y", search="tdnf provides"),
     "yum": _Manager("yum install", "yum reinstall", "-y", search="yum provides"),
+    "zypper": _Manager("zypper install", "zypper install --force", "-y", search="zypper search --provides"),
 }
+
+
+class _Place(Enum):
+    """Where a step's commands run. That matters only for an image."""
+
+    ENVIRONMENT = auto()
+    SOURCE = auto()  # the project that the image is built from
+    SHELL = auto()
 
 
 class _Step(NamedTuple):
     summary: str
-    commands: Sequence[str] = ()
+    commands: Sequence[Command] = ()
+    remark: str = ""  # follows the summary, even where two steps are joined
+    place: _Place = _Place.ENVIRONMENT
+    variable: SetVariable | None = None  # to set after the commands
 
 
-def render(actions: Iterable[Action], tools: Tools) -> tuple[Fix, ...]:
-    """Word some alternatives. One gives two fixes where a command covers only a part of it."""
-    fixes = []
-    for action in actions:
-        if isinstance(action, SetVariable):
-            fixes.append(Fix(_describe_change(action), _assignment(action, tools)))
-            continue
-        for summary, commands in _steps(action, tools):
-            line = " && ".join(commands)
-            fixes.append(Fix(summary, f"RUN {line}" if line and tools.dockerfile else line or None))
-    return tuple(dict.fromkeys(fixes))
-
-
-def _steps(action: Action, tools: Tools) -> list[_Step]:
-    match action:
-        case Install():
-            return [_install(action, tools)]
-        case InstallFromConda():
-            return [_install_from_conda(action, tools)]
-        case Upgrade():
-            return [_upgrade(action, tools)]
-        case Reinstall():
-            return _reinstall(action, tools)
-        case Remove():
-            return _remove(action, tools)
-        case Rebuild():
-            return [_rebuild(action, tools)]
-        case AddSystemPackage():
-            return _add_system_package(action, tools)
-        case SetVariable():
-            return [_Step(_describe_change(action))]
-        case Manual():
-            return [_manual(action, tools)]
+def render(choices: Iterable[Iterable[Action]], tools: Tools) -> list[tuple[Fix, ...]]:
+    """Word each list of alternatives. An action gives two fixes where a command covers only a part of it."""
+    writer = _Writer(tools)
+    return [writer.fixes(actions) for actions in choices]
 
 
 def _names(packages: Iterable[Package]) -> str:
     return listed(package.name for package in packages)
 
 
-def _same_index(like: Package | None) -> str:
-    if like is None or like.conda or "+" not in like.version:
-        return ""
-    return f", from the index that gave you its +{like.version.partition('+')[2]} build"
+class _Writer:
+    def __init__(self, tools: Tools) -> None:
+        self._tools = tools
+
+    @cached_property
+    def _project(self) -> "ProjectCommands | None":
+        tools = self._tools
+        if not (tools.installation and tools.project and tools.project.folder):
+            return None
+        from abiscan.remedy.lasting import ProjectCommands  # packaging is slow to import
+
+        return ProjectCommands(tools.project, tools.installation, tools)
+
+    def fixes(self, actions: Iterable[Action]) -> tuple[Fix, ...]:
+        steps, searches = [], []
+        for action in actions:
+            steps += self._steps(action)
+            if isinstance(action, Upgrade) and not action.needs_search and (action.keep or action.suits):
+                searches += self._search(action)
+        return tuple(dict.fromkeys(map(self._fix, [*steps, *searches[:1]])))
+
+    def _fix(self, step: _Step) -> Fix:
+        tools, summary = self._tools, step.summary
+        lines = list(dict.fromkeys(join(*command) for command in step.commands))
+        if step.variable and not (lines and tools.dockerfile):
+            lines.append(_assignment(step.variable, tools))
+        line = " && ".join(lines)
+        if not (step.commands and tools.dockerfile) or step.place is _Place.SHELL:
+            return Fix(summary + step.remark, line or None)
+        if step.place is _Place.SOURCE:
+            return Fix(f"{summary}, in the project that the image is built from{step.remark}", line)
+        if step.variable:
+            summary += f" ({_assignment(step.variable, tools)})"
+        program = step.commands[-1][0]
+        can_run = "/" in program or tools.has(program)
+        if not tools.has_shell and can_run and len(lines) == 1:  # the form of RUN that starts no shell
+            return Fix(summary + step.remark, f"RUN {json.dumps(step.commands[0])}")
+        if not tools.has_shell or (program in ("uv", "conda", "mamba", "micromamba") and not can_run):
+            lacking = program if tools.has_shell else "shell"
+            summary += f", in the stage that builds the environment (this one has no {lacking})"
+        return Fix(summary + step.remark, f"RUN {line}")
+
+    def _steps(self, action: Action) -> list[_Step]:
+        match action:
+            case Install():
+                return [self._install(action)]
+            case InstallFromConda():
+                return [self._install_from_conda(action)]
+            case Upgrade():
+                return self._search(action) if action.needs_search else [self._upgrade(action)]
+            case Reinstall():
+                return self._reinstall(action)
+            case Remove():
+                return self._remove(action)
+            case Rebuild():
+                return [self._rebuild(action)]
+            case AddSystemPackage():
+                return self._add_system_package(action)
+            case SetVariable():
+                return [_Step(_describe_change(action), variable=action)]
+            case Manual():
+                return [self._manual(action)]
+
+    def _with_pip(self, summary: str, like: Package | None, *arguments: str) -> _Step:
+        """Make a step of `pip install`, and say what it takes for that to run."""
+        tools, remark = self._tools, ""
+        builds = [each for each in arguments if re.search(r"==[\w.]+\+\w", each)]
+        if builds and not tools.finds_build(like, builds[0]):
+            remark += f"; add the index that has the +{builds[0].rpartition('+')[2]} build"
+        elif not builds and like and "+" in like.version and "--force-reinstall" not in arguments:
+            remark += f"; use the index that gave you its +{like.version.partition('+')[2]} build"
+        if tools.lacks_installer(like) and not tools.dockerfile:
+            remark += "; get uv first, as this environment has no installer"
+        if tools.is_externally_managed and not tools.dockerfile and not (like and like.target):
+            remark += "; this Python is the system's, so a venv would be safer"
+        return _Step(summary, tools.install(like, *arguments), remark)
+
+    def _with_conda(self, summary: str, verb: str, specs: Sequence[str], *options: str) -> _Step:
+        if not all(map(_CONDA_SPEC.fullmatch, specs)):
+            return _Step(summary)
+        return _Step(summary, [self._tools.conda(verb, list(specs), *options)])
+
+    def _lasting(
+        self, plain: _Step, like: Package | None, by_tool: Callable[["ProjectCommands"], list[Command]]
+    ) -> _Step:
+        """Put the project's own commands in the place of an installer's, where it has any."""
+        if self._project is None or not plain.commands or (like and like.target):
+            return plain
+        commands = by_tool(self._project)
+        return _Step(plain.summary, commands, place=_Place.SOURCE) if commands else plain
+
+    def _declare(self, plain: _Step, like: Package | None, requirements: Sequence[str], from_conda: bool) -> _Step:
+        """Make a step that installs requirements last, and name the pins in its way."""
+        if self._project is None:
+            return plain
+        step = self._lasting(plain, like, lambda project: project.add(requirements, from_conda))
+        pins = self._project.pins_against(requirements)
+        return step._replace(remark=self._project.remark(pins, step.place is _Place.SOURCE) + step.remark)
+
+    def _install(self, action: Install) -> _Step:
+        like, requirements, summary = action.replaces or action.user, action.requirements, _describe_install(action)
+        if like and like.conda:
+            name = like.conda.name
+            specs = [name + each[len(like.name) :] if project_of(each) == like.name else each for each in requirements]
+            return self._declare(self._with_conda(summary, "install", specs), like, specs, from_conda=True)
+        step = self._declare(self._with_pip(summary, like, *requirements), like, requirements, from_conda=False)
+        return step._replace(variable=action.then)
+
+    def _install_from_conda(self, action: InstallFromConda) -> _Step:
+        names = listed(map(project_of, action.specs))
+        summary = (
+            f"install the {names} that {action.user} was built for" if action.user else f"install {names} from conda"
+        )
+        return self._declare(self._with_conda(summary, "install", action.specs), None, action.specs, from_conda=True)
+
+    def _upgrade(self, action: Upgrade) -> _Step:
+        packages, keep = action.packages, action.keep
+        like, names = packages[0], [package.name for package in packages]
+        if keep:
+            summary = f"keep {keep}, and move {listed(names)} if any release accepts it"
+        elif action.suits:
+            summary = f"upgrade {listed(names)}, in case a later release supports {action.suits}"
+        else:
+            summary = f"upgrade {listed(names)}, in case a later release mends this"
+        if not all(package.from_index for package in packages):
+            return _Step(summary)
+        held = [f"{keep.name}=={keep.version}"] if keep and keep.from_index else []
+        if like.conda:
+            held, plain = [], self._with_conda(summary, "update", [(each.conda or each).name for each in packages])
+        elif self._tools.installer(like) is Installer.UV:  # its --upgrade would move every dependency as well
+            plain = self._with_pip(summary, like, *(f"--upgrade-package={name}" for name in names), *names, *held)
+        else:
+            plain = self._with_pip(summary, like, "--upgrade", *names, *held)
+        if self._project is None:
+            return plain
+        step = self._lasting(plain, like, lambda project: project.upgrade(packages, held))
+        return step._replace(
+            remark=self._project.remark(self._project.caps(packages), step.place is _Place.SOURCE) + step.remark
+        )
+
+    def _search(self, action: Upgrade) -> list[_Step]:
+        """Point to the command that can tell whether a release fits, which no scan can."""
+        installation, like = self._tools.installation, action.packages[0]
+        summary = f"find out whether any release of {_names(action.packages)} loads with {action.keep or action.suits}"
+        if installation is None:
+            return [_Step(f"{summary}, in that environment", [("abiscan", "fix")])]
+        if not isinstance(installation.root, HostRoot) or like.target:
+            return [_Step(f"{summary}: run `abiscan fix` on the same target")]
+        interpreter = installation.interpreter
+        target = self._tools.python if interpreter.venv is None else interpreter.prefix
+        return [_Step(summary, [("abiscan", "fix", self._tools.relative(target))], place=_Place.SHELL)]
+
+    def _reinstall(self, action: Reinstall) -> list[_Step]:
+        batches: dict[tuple[str, str], list[Package]] = {}
+        conda, by_hand = [], []
+        for package in action.packages:
+            if package.conda and PLAIN.fullmatch(f"{package.conda.name}-{package.conda.version}"):
+                conda.append(f"{package.conda.name}={package.conda.version}")
+            elif package.conda is None and (package.from_index or package.source):
+                batches.setdefault((package.target, package.installer), []).append(package)
+            else:
+                by_hand.append(package)
+        steps, packages = [], [each for each in action.packages if each not in by_hand]
+        if packages:
+            summary = f"reinstall {_names(packages)}"
+            options = ["--force-reinstall", "--no-deps", *(["--no-cache-dir"] if action.fresh else [])]
+            parts = [self._with_pip(summary, each[0], *options, *map(_same_release, each)) for each in batches.values()]
+            if conda:
+                parts.append(self._with_conda(summary, "install", conda, "--force-reinstall"))
+            plain = parts[0]._replace(commands=[command for part in parts for command in part.commands])
+            steps.append(self._lasting(plain, packages[0], lambda project: project.reinstall(packages, action.fresh)))
+        if outside := [each for each in by_hand if each.is_outside]:
+            steps.append(_Step(f"get a build of {_names(outside)} for this system, from where it came"))
+        by_hand = [each for each in by_hand if not each.is_outside]
+        if by_hand and self._tools.python:
+            steps.append(_Step(f"install {_names(by_hand)} again on this system, from where it came"))
+        elif by_hand:
+            how = "with the Python that runs it (pip's --force-reinstall --no-cache-dir)"
+            steps.append(_Step(f"reinstall {_names(by_hand)} on that system, {how}"))
+        return steps
+
+    def _remove(self, action: Remove) -> list[_Step]:
+        project, commands, remark, place = self._project, [], "", _Place.ENVIRONMENT
+        if all(PLAIN.fullmatch(package.name) for package in action.packages):
+            for package in action.packages:
+                by_tool = project.remove(package) if project else []
+                commands += by_tool or self._tools.uninstall(package)
+                place = _Place.SOURCE if by_tool else place
+        if project:
+            remark = project.remark(project.declarations(action.packages), by_tool=place is _Place.SOURCE)
+        summary, reason = f"remove {_names(action.packages)}", f", {action.reason}" if action.reason else ""
+        if action.then is None:
+            return [_Step(summary + reason, commands, remark, place)]
+        first, *rest = self._steps(action.then)
+        # Half of it would leave the environment worse off.
+        both = [*commands, *first.commands] if commands and first.commands else []
+        return [_Step(f"{summary} and {first.summary}{reason}", both, remark + first.remark, place), *rest]
+
+    def _rebuild(self, action: Rebuild) -> _Step:
+        package, against = action.package, action.against
+        if isinstance(against, Package):
+            against = f"the installed {against.name}"
+        summary = f"rebuild {package.name} from its source against {against}"
+        if package.conda or package.is_outside:
+            return _Step(summary)
+        if not package.can_be_rebuilt:
+            return _Step(f"{summary}, with {' '.join(_FROM_SOURCE)}")
+        if package.from_index:
+            summary += ", if the index has its source"
+        no_wheel = [f"--no-binary={package.name}"] if package.from_index else []
+        release = _same_release(package).partition("+")[0] if package.from_index else package.source
+        return self._with_pip(summary, package, "--force-reinstall", "--no-deps", *_FROM_SOURCE, *no_wheel, release)
+
+    def _add_system_package(self, action: AddSystemPackage) -> list[_Step]:
+        tools = self._tools
+        system, steps = tools.system, []
+        manager, packages = _MANAGERS.get(system.manager or ""), system.packages(action.sonames, action.links)
+        cells = [each.split() for each in packages.values() if each]
+        names = list(dict.fromkeys([*(cell[0] for cell in cells), *(name for cell in cells for name in cell)]))
+        if manager and names and not tools.has_shell:
+            supplied = listed(basename(soname) for soname, package in packages.items() if package)
+            how = f"install {listed(names)} in a stage that has, and copy {supplied} and what that needs from there"
+            steps.append(_Step(f"this image has no shell or package manager: {how}"))
+        elif manager and names:
+            verb = manager.reinstall if action.reinstall else manager.install
+            options = manager.unattended.split() if tools.dockerfile else []
+            commands = [(*tools.sudo, *verb.split(), *options, *names)]
+            if system.manager == "apt" and self._lacks_package_lists():
+                commands.insert(0, (*tools.sudo, "apt-get", "update"))
+            summary = "install from the system's packages" + ("" if tools.python else " (Debian's names)")
+            steps.append(_Step(summary, commands, self._as_root()))
+        if unknown := [basename(soname) for soname, package in packages.items() if not package]:
+            hints = [f"`{manager.search}` finds it"] if manager and manager.search else []
+            if row := system_libraries.exactly(unknown[0]):
+                hints += [f"on Debian {number} it is {name.split()[0]}" for number, name in row.debian.items() if name][
+                    -1:
+                ]
+            remark = f" ({'; '.join(hints)})" if hints else ""
+            steps.append(_Step(f"install the package that supplies {listed(unknown)}", remark=remark))
+        return steps
+
+    def _lacks_package_lists(self) -> bool:
+        installation = self._tools.installation
+        if installation is None:
+            return False
+        return self._tools.dockerfile or not any(
+            "_Packages" in each for each in installation.root.names("/var/lib/apt/lists")
+        )
+
+    def _as_root(self) -> str:
+        installation = self._tools.installation
+        is_other_user = installation is not None and installation.root.as_superuser() is not installation.root
+        return ", as root, before the USER line" if self._tools.dockerfile and is_other_user else ""
+
+    def _manual(self, action: Manual) -> _Step:
+        if not action.command:
+            return _Step(action.words)
+        if action.as_root:
+            return _Step(action.words, [(*self._tools.sudo, *action.command)], self._as_root())
+        return _Step(action.words, [action.command], place=_Place.SHELL if action.in_shell else _Place.ENVIRONMENT)
 
 
-def _conda(tools: Tools, verb: str, specs: Sequence[str], *options: str) -> list[str]:
-    if all(map(_CONDA_SPEC.fullmatch, specs)):
-        return [tools.conda(verb, *options, *specs)]
-    return []
-
-
-def _install(action: Install, tools: Tools) -> _Step:
-    old, user, requirements = action.replaces, action.user, action.requirements
-    if old and user:
+def _describe_install(action: Install) -> str:
+    old, user, names = action.replaces, action.user, listed(map(project_of, action.requirements), 2)
+    if old and action.keeps:
+        summary = f"install the {old.name} that goes with {action.keeps}"
+    elif old and user:
         summary = f"install the {old.name} that {user.name} was built for"
     elif user:
-        summary = f"install {listed(map(project_of, requirements), 2)}, which {user.name} needs"
+        summary = f"install {names}, which {user.name} needs"
     else:
-        summary = f"install {listed(map(project_of, requirements), 2)}"
+        summary = f"install {names}"
     if action.tied:
-        summary += f", and matching releases of {_names(action.tied)}"
+        summary += f", and move {_names(action.tied)} with it"
     if action.off_the_path:
         summary += ", and put the lib folders on LD_LIBRARY_PATH"
-    like = old or user
-    if like and like.conda:
-        name = like.conda.name
-        specs = [name + each[len(like.name) :] if project_of(each) == like.name else each for each in requirements]
-        return _Step(summary, _conda(tools, "install", specs))
-    return _Step(summary + _same_index(like), [tools.install(like, *requirements)])
-
-
-def _install_from_conda(action: InstallFromConda, tools: Tools) -> _Step:
-    names = listed(map(project_of, action.specs))
-    summary = f"install the {names} that {action.user} was built for" if action.user else f"install {names} from conda"
-    return _Step(summary, _conda(tools, "install", action.specs))
-
-
-def _upgrade(action: Upgrade, tools: Tools) -> _Step:
-    like, keep, names = action.packages[0], action.keep, [package.name for package in action.packages]
-    if keep:
-        summary = f"move {listed(names)} to a release for {keep}"
-    elif action.suits:
-        summary = f"upgrade {listed(names)} to a release for {action.suits}"
-    else:
-        summary = f"upgrade {listed(names)}, in case a later release mends this"
-    if not all(package.from_index for package in action.packages):
-        return _Step(summary)
-    if like.conda:
-        return _Step(summary, _conda(tools, "update", [(each.conda or each).name for each in action.packages]))
-    held = [f"{keep.name}=={keep.version}"] if keep and keep.from_index else []
-    # uv's --upgrade would move every dependency as well.
-    options = [f"--upgrade-package={name}" for name in names] if tools.uses_uv(like) else ["--upgrade"]
-    return _Step(summary + _same_index(like), [tools.install(like, *options, *names, *held)])
-
-
-def _reinstall(action: Reinstall, tools: Tools) -> list[_Step]:
-    batches: dict[tuple[str, str], list[Package]] = {}
-    conda, by_hand = [], []
-    for package in action.packages:
-        if package.conda and PLAIN.fullmatch(f"{package.conda.name}-{package.conda.version}"):
-            conda.append(f"{package.conda.name}={package.conda.version}")
-        elif package.conda is None and (package.from_index or package.source):
-            batches.setdefault((package.target, package.installer), []).append(package)
-        else:
-            by_hand.append(package)
-    options = ["--force-reinstall", "--no-deps", *(["--no-cache-dir"] if action.fresh else [])]
-    commands = [tools.install(batch[0], *options, *map(_same_release, batch)) for batch in batches.values()]
-    if conda:
-        commands += _conda(tools, "install", conda, "--force-reinstall")
-    steps = []
-    if commands:
-        steps.append(_Step(f"reinstall {_names(each for each in action.packages if each not in by_hand)}", commands))
-    if by_hand and tools.python:
-        steps.append(_Step(f"install {_names(by_hand)} again on this system, from where it came"))
-    elif by_hand:
-        how = "with the Python that runs it (pip's --force-reinstall --no-cache-dir)"
-        steps.append(_Step(f"reinstall {_names(by_hand)} on that system, {how}"))
-    return steps
+    return summary
 
 
 def _same_release(package: Package) -> str:
     return f"{package.name}=={package.version}" if package.from_index else package.source
-
-
-def _remove(action: Remove, tools: Tools) -> list[_Step]:
-    summary, commands = f"remove {_names(action.packages)}", list(map(tools.uninstall, action.packages))
-    if not all(PLAIN.fullmatch(package.name) for package in action.packages):
-        commands = []
-    if action.then is None:
-        return [_Step(summary, commands)]
-    first, *rest = _steps(action.then, tools)
-    # Half of it would leave the environment worse off.
-    both = [*commands, *first.commands] if commands and first.commands else []
-    return [_Step(f"{summary} and {first.summary}", both), *rest]
-
-
-def _rebuild(action: Rebuild, tools: Tools) -> _Step:
-    package, against = action.package, action.against
-    if isinstance(against, Package):
-        against = f"the installed {against.name}"
-    summary = f"rebuild {package.name} from its source against {against}"
-    if package.conda:
-        return _Step(summary)
-    if not package.can_be_rebuilt:
-        return _Step(f"{summary}, with {' '.join(_FROM_SOURCE)}")
-    no_wheel = [f"--no-binary={package.name}"] if package.from_index else []
-    arguments = ["--force-reinstall", "--no-deps", *_FROM_SOURCE, *no_wheel, _same_release(package)]
-    return _Step(summary, [tools.install(package, *arguments)])
-
-
-def _add_system_package(action: AddSystemPackage, tools: Tools) -> list[_Step]:
-    manager = _MANAGERS.get(tools.system_manager or "")
-    packages = {soname: _system_package(soname, tools) for soname in action.sonames}
-    steps = []
-    if manager and (names := join(*dict.fromkeys(filter(None, packages.values())))):
-        verb = manager.reinstall if action.reinstall else manager.install
-        commands = [f"sudo {verb} {names}"]
-        if tools.dockerfile:
-            commands = [*filter(None, [manager.refresh]), f"{verb} {manager.unattended} {names}"]
-        summary = "install from the system's packages"
-        steps.append(_Step(summary if tools.python else f"{summary} (Debian's names)", commands))
-    if unknown := [basename(soname) for soname, package in packages.items() if not package]:
-        summary = f"install the package that supplies {listed(unknown)}"
-        steps.append(_Step(f"{summary} (`{manager.search}` finds it)" if manager and manager.search else summary))
-    return steps
-
-
-def _system_package(soname: str, tools: Tools) -> str:
-    known = supplier(soname)
-    if known is None:
-        return ""
-    return {"apt": known.apt, "apk": known.apk, "dnf": known.dnf, "yum": known.dnf}.get(tools.system_manager or "", "")
 
 
 def _describe_change(action: SetVariable) -> str:
@@ -247,10 +380,3 @@ def _assignment(action: SetVariable, tools: Tools) -> str:
     if tools.dockerfile:
         return f"ENV {action.name}={quote_for_dockerfile(value)}"
     return f"export {action.name}={quote(value)}" if value else f"unset {action.name}"
-
-
-def _manual(action: Manual, tools: Tools) -> _Step:
-    if not action.command:
-        return _Step(action.words)
-    sudo = ("sudo",) if action.as_root and not tools.dockerfile else ()
-    return _Step(action.words, [join(*sudo, *action.command)])

@@ -30,7 +30,7 @@ class Unmet:
 
 
 def move_user(user: Package, provider: Package) -> list[Action]:
-    """Find the release of a package that suits the provider as it is, if it has releases to choose from."""
+    """Look for a release of a package that suits the provider as it is, if it has releases to choose from."""
     return [Upgrade((user,), keep=provider)] if user.from_index else []
 
 
@@ -75,15 +75,12 @@ class Matcher:
             pin=pin,
         )
 
-    def same_release(self, user: Distribution, provider: Distribution) -> Install | None:
-        """Move the wheel of a library to the release of its bindings, as PyQt6-Qt6 goes with PyQt6."""
-        if provider.name not in user.required_names or not provider.name.startswith(f"{user.name}-"):
+    def to_series(self, user: Distribution, provider: Distribution, series: str) -> Install | None:
+        """Move a provider to a series such as `6.6`. Only the series is known to exist, not any one release."""
+        if f"{provider.version}.".startswith(f"{series}.") or not self._package(provider).from_index:
             return None
-        if user.version == provider.version or user.version.split(".")[0] != provider.version.split(".")[0]:
-            return None
-        if not self._package(provider).from_index:
-            return None
-        return self.move_provider(user, provider, f"{provider.name}=={user.version}", user.version)
+        pin = Pin(provider.name, series, (series,))
+        return self.move_provider(user, provider, f"{provider.name}=={series}.*", series, pin)
 
     def _package(self, distribution: Distribution) -> Package:
         return package_of(self._installation, distribution)

@@ -11,6 +11,7 @@ from abiscan.environment.distribution import Distribution
 from abiscan.environment.installation import Installation
 
 PLAIN = re.compile(r"[A-Za-z0-9_][-\w.!+]*", re.ASCII)  # a name or version that no installer takes for more
+TORCH_BUILD = re.compile(r"cpu|xpu|cu\d+|rocm[\d.]+")  # the local versions that torch's own indexes serve
 
 # A token can stand in any part of a URL, and no pattern tells one from a name. So a URL is repeated only where its host
 # has a known layout, and then it is rebuilt from the parts that hold none.
@@ -35,11 +36,18 @@ class Package:
     target: str = ""  # the folder that it lies in, if that is no site-packages of the interpreter
     conda: "Package | None" = None  # the conda package that installed it
     is_python: bool = False  # the standard library
+    built_here: bool = False  # by its wheel's tag, which some published wheels have too
+    is_outside: bool = False  # a library that lies outside the environment, and that no Python installer can change
 
     @classmethod
     def of_conda(cls, package: CondaPackage) -> "Package":
         """Describe a conda package that is no Python distribution."""
         return cls(package.name, package.version, conda=cls(package.name, package.version))
+
+    @classmethod
+    def outside(cls, path: str) -> "Package":
+        """Describe a library that no package of the environment holds."""
+        return cls(path.rpartition("/")[2], is_outside=True)
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}".strip()
@@ -68,7 +76,14 @@ def package_of(installation: Installation, distribution: Distribution) -> Packag
         target=distribution.site if distribution.info.endswith(".dist-info") and not is_in_a_site else "",
         conda=Package(conda.name, conda.version) if conda else None,
         is_python=distribution is installation.catalogue.python,
+        built_here=_is_built_here(distribution),
     )
+
+
+def _is_built_here(distribution: Distribution) -> bool:
+    """No index takes a wheel with a plain `linux_` tag, except torch's own."""
+    is_torchs = TORCH_BUILD.fullmatch(distribution.version.partition("+")[2])
+    return not is_torchs and any(platform.startswith("linux_") for _, _, platform in distribution.tags)
 
 
 def _is_from_index(installation: Installation, distribution: Distribution, is_conda: bool) -> bool:
@@ -80,9 +95,9 @@ def _is_from_index(installation: Installation, distribution: Distribution, is_co
         return False
     if distribution.installer in ("debian", "rpm"):
         return False
-    if not any(platform.startswith("linux_") for _, _, platform in distribution.tags):
+    if not _is_built_here(distribution):
         return True
-    # It was built here. Installers that would have recorded any other source also write REQUESTED.
+    # Installers that would have recorded any other source also write REQUESTED.
     return distribution.installer == "uv" or installation.root.is_file(f"{distribution.info}/REQUESTED")
 
 

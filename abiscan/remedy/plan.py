@@ -20,12 +20,19 @@ def reconcile(
 
     Each comes with whether it is binding: whether the user is expected to carry out its first action.
     """
-    settled = _Settled(variables)
-    for alternatives, is_binding in choices:
-        agreeing = settled.adjust(alternatives)
-        if agreeing and is_binding:
-            settled.accept(agreeing[0])
-        yield agreeing
+    settled, listed = _Settled(variables), list(choices)
+    agreed: dict[int, tuple[Action, ...]] = {}
+    # An add-on that can follow its framework waits, since one that cannot may move the framework.
+    for index in sorted(range(len(listed)), key=lambda each: _follows_framework(listed[each][0])):
+        alternatives, is_binding = listed[index]
+        agreed[index] = settled.adjust(alternatives)
+        if agreed[index] and is_binding:
+            settled.accept(agreed[index][0])
+    return (agreed[index] for index in range(len(listed)))
+
+
+def _follows_framework(alternatives: Sequence[Action]) -> bool:
+    return any(isinstance(first, Install) and first.keeps is not None for first in alternatives[:1])
 
 
 class _Settled:
@@ -40,6 +47,8 @@ class _Settled:
         match action:
             case SetVariable():
                 self._variables[action.name] = ":".join(action.value)
+            case Install(then=SetVariable() as change):
+                self.accept(change)
             case Install(pin=pin) if pin:
                 self._versions[pin.name] = pin.version
                 self._installs[pin.name] = action
@@ -49,6 +58,8 @@ class _Settled:
     def adjust(self, alternatives: Sequence[Action]) -> tuple[Action, ...]:
         kept: list[Action] = []
         for action in alternatives:
+            if isinstance(action, Install) and action.keeps and action.keeps.name in self._installs:
+                return (self._installs[action.keeps.name],)  # that move takes the add-on along
             if not (isinstance(action, Install) and action.pin and action.pin.name in self._versions):
                 kept.append(self._updated(action))
                 continue
@@ -58,10 +69,15 @@ class _Settled:
                 return self._installs[name], *map(self._updated, rest)
         return tuple(kept or alternatives)
 
+    def _with_value(self, change: SetVariable) -> SetVariable:
+        remaining = [entry for entry in entries_of(self._variables, change.name) if entry not in change.drop]
+        return replace(change, value=tuple(dict.fromkeys([*change.add, *remaining])))
+
     def _updated(self, action: Action) -> Action:
         if isinstance(action, SetVariable) and (action.add or action.drop):
-            remaining = [entry for entry in entries_of(self._variables, action.name) if entry not in action.drop]
-            return replace(action, value=tuple(dict.fromkeys([*action.add, *remaining])))
+            return self._with_value(action)
+        if isinstance(action, Install) and action.then:
+            return replace(action, then=self._with_value(action.then))
         if isinstance(action, Upgrade) and action.keep and action.keep.name in self._versions:
             return replace(action, keep=replace(action.keep, version=self._versions[action.keep.name]))
         return action

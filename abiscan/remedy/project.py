@@ -23,12 +23,10 @@ _DEEPEST_PREFIX = 3  # below its project, as in .pixi/envs/default
 _PLAIN_FILES = ("requirements.txt", "requirements.in", "pyproject.toml", "constraints.txt")
 _CONDA_FILES = ("environment.yml", "environment.yaml")
 _CONDA_PROGRAMS = ("conda", "mamba", "micromamba")
-# Another host's URL may hold a token, so only Anaconda's channels are named.
+# A channel's URL may hold a token anywhere, so only well-known channels are named.
 _CHANNEL = re.compile(
-    r'"url": *"https://(?:conda\.anaconda\.org/(?:t/[^/"]+/)?(?P<name>[\w.-]+(?:/label/[\w.-]+)?)'
-    r'|repo\.anaconda\.com/pkgs/\w+)/[\w-]+/[^/"]+"'
-    r'|"channel": *"(?P<bare>[\w-]+)"',
-    re.ASCII,
+    r'"(?:url|channel)": *"(?:[^"]*/)?'
+    r'(?:(?P<name>conda-forge|bioconda|pytorch|nvidia|rapidsai|anaconda|intel|pyg|robostack)|pkgs/main|defaults)[/"]'
 )
 
 
@@ -68,7 +66,7 @@ class Conda:
         records = {name.rsplit("-", 2)[0]: name for name in self.root.names(f"{self.prefix}/conda-meta")}
         record = records.get(package) or records.get("python")
         found = _CHANNEL.search(self.root.text(f"{self.prefix}/conda-meta/{record}")) if record else None
-        return (found["name"] or found["bare"] or "defaults") if found else ""
+        return (found["name"] or "defaults") if found else ""
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,12 @@
 """What the installed distributions ask of each other, for the scanned interpreter."""
 
-from functools import cached_property
-
+from packaging.markers import InvalidMarker, Marker
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from abiscan.environment.distribution import Distribution, normalise
+from abiscan.environment.installation import Installation
 from abiscan.python.runtime import Runtime
 
 
@@ -38,19 +39,47 @@ def as_argument(requirement: Requirement, name: str | None = None) -> str:
     return f"{name or normalise(requirement.name)}{extras}{requirement.specifier}"
 
 
+def can_both_hold(first: str, second: str) -> bool:
+    """Say whether some version meets two specifiers. What cannot be parsed rules nothing out."""
+    try:
+        both = SpecifierSet(first) & SpecifierSet(second)
+    except InvalidSpecifier:
+        return True
+    # If any does, then so does the lowest version, one that a clause names, or one just past such a one.
+    candidates = ["0"]
+    for clause in both:
+        if version := parse_version(clause.version.removesuffix(".*")):
+            *series, last = version.release
+            candidates += [str(version), f"{version.base_version}.0.0.1", ".".join(map(str, [*series, last + 1]))]
+    return any(both.contains(each, prereleases=True) for each in candidates)
+
+
+def is_capped(specifier: str) -> bool:
+    """Say whether a specifier rules out all releases from some point on."""
+    return not can_both_hold(specifier, ">=99999999")
+
+
+def applies_to(marker: str, installation: Installation) -> bool:
+    """Evaluate a marker for an environment. One that cannot be evaluated is taken to hold."""
+    try:
+        return not marker or Marker(marker).evaluate(_markers(installation))
+    except (InvalidMarker, ValueError, KeyError, RecursionError):
+        return True
+
+
+def _markers(installation: Installation) -> dict[str, str]:
+    python = "{}.{}".format(*installation.interpreter.version)
+    return {
+        "python_version": python, "python_full_version": f"{python}.99", "implementation_version": f"{python}.99",
+        "sys_platform": "linux", "platform_system": "Linux", "os_name": "posix", "extra": "",
+        "implementation_name": "cpython", "platform_python_implementation": "CPython", "platform_release": "6.0",
+    }  # fmt: skip
+
+
 class Requirements:
     def __init__(self, runtime: Runtime) -> None:
-        self._runtime, self._catalogue = runtime, runtime.installation.catalogue
-
-    @cached_property
-    def _markers(self) -> dict[str, str]:
-        python = "{}.{}".format(*self._runtime.installation.interpreter.version)
-        return {
-            "python_version": python, "python_full_version": f"{python}.99", "implementation_version": f"{python}.99",
-            "sys_platform": "linux", "platform_system": "Linux", "os_name": "posix", "extra": "",
-            "platform_machine": self._runtime.linker.layout.machine_name, "implementation_name": "cpython",
-            "platform_python_implementation": "CPython", "platform_release": "6.0",
-        }  # fmt: skip
+        self._catalogue = runtime.installation.catalogue
+        self._markers = {**_markers(runtime.installation), "platform_machine": runtime.linker.layout.machine_name}
 
     def of(self, distribution: Distribution, name: str | None = None) -> list[Requirement]:
         """List those that apply here, or only those on `name`. A URL may hold a token, so none is passed on."""

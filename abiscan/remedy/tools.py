@@ -1,79 +1,187 @@
 """The installers that an environment has, and how each spells a command."""
 
-from dataclasses import dataclass
+import os
+import re
+from enum import Enum, auto
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from abiscan.environment.installation import Installation
-from abiscan.remedy.package import Package
-from abiscan.remedy.shell import join
-from abiscan.sources.interpreters import on_path
+from abiscan.remedy.package import TORCH_BUILD, Package, project_of
+from abiscan.remedy.system import OperatingSystem
+from abiscan.sources.interpreters import on_path, prefix_of
+from abiscan.wording import natural
 
-_MARKERS = {"apt": "/etc/debian_version", "apk": "/etc/alpine-release", "dnf": "/etc/dnf", "yum": "/etc/yum.conf"}
+if TYPE_CHECKING:
+    from abiscan.remedy.project import Project
+
+Command = tuple[str, ...]
+
 _UV_OPTIONS = {"--force-reinstall": "--reinstall", "--no-cache-dir": "--no-cache"}
+_PIP_WITH_PYTHON_OPTION = "22.3"
+_PIP_WITH_PEP_668 = "23.0.1"
+_OLDEST_PYTHON_OF_PIP = (("26.1", 10), ("25.1", 9), ("24.1", 8), ("22.0", 7))  # from this pip, this 3.x
+_TORCH_BUILD = re.compile(rf"torch(?:vision|audio|text)?==[\w.]+\+({TORCH_BUILD.pattern})")
 
 
-@dataclass(frozen=True)
+class Installer(Enum):
+    UV = auto()
+    OWN_PIP = auto()
+    OTHER_PIP = auto()  # the one on PATH, which is told the interpreter
+    NEW_PIP = auto()  # the one that ensurepip adds
+
+
 class Tools:
-    """The defaults are for a log, whose environment is not here: the usual commands, for the active one."""
+    """Without an installation they are for a log, whose environment is not here: the usual commands."""
 
-    python: str = ""
-    conda_prefix: str = ""
-    system_manager: str | None = "apt"
-    has_pip: bool = False
-    uv_was_used: bool = False
-    lacks_uv: bool = False  # an image's build often only mounts it
-    dockerfile: bool = False
-    cwd: str = "/"
+    def __init__(self, installation: Installation | None = None) -> None:
+        self.installation = installation
+        self.python = installation.interpreter.path if installation else ""
+        self.dockerfile = installation is not None and installation.system.is_container
 
-    @classmethod
-    def of(cls, installation: Installation) -> "Tools":
-        system, catalogue = installation.system, installation.catalogue
-        return cls(
-            python=installation.interpreter.path,
-            conda_prefix=catalogue.conda.prefix if catalogue.conda else installation.interpreter.prefix,
-            system_manager=next((name for name, marker in _MARKERS.items() if system.root.kind(marker)), None),
-            has_pip="pip" in catalogue.by_name,
-            uv_was_used=any(each.installer == "uv" for each in catalogue.all),
-            lacks_uv=system.is_container and not any(on_path(system, "uv")),
-            dockerfile=system.is_container,
-            cwd="/" if system.image else system.cwd,
-        )
+    @cached_property
+    def system(self) -> OperatingSystem:
+        return OperatingSystem.of(self.installation.root) if self.installation else OperatingSystem()
 
-    def uses_uv(self, like: Package | None) -> bool:
-        """Whether uv is the installer for a package, and for what replaces or serves it."""
-        if not self.has_pip:
-            return self.uv_was_used
-        return like is not None and like.installer == "uv" and not self.lacks_uv
+    @cached_property
+    def project(self) -> "Project | None":
+        from abiscan.remedy.project import find_project  # most notes never need it
 
-    def install(self, like: Package | None, *arguments: str) -> str:
+        return find_project(self.installation) if self.installation else None
+
+    @property
+    def has_shell(self) -> bool:
+        return self.installation is None or not self.dockerfile or self.installation.root.is_file("/bin/sh")
+
+    @property
+    def sudo(self) -> Command:
+        """What comes before a command that needs root. Where one is root, sudo is often not installed."""
+        if self.dockerfile or (self.installation and os.geteuid() == 0 and not self.has("sudo")):
+            return ()
+        return ("sudo",)
+
+    def has(self, program: str) -> bool:
+        return self.installation is None or any(on_path(self.installation.system, program))
+
+    def installer(self, like: Package | None) -> Installer:
+        """Choose what installs a package, and whatever replaces or serves it. uv is the last resort too."""
+        if self.installation is None:
+            return Installer.OWN_PIP
+        catalogue = self.installation.catalogue
+        if "pip" in catalogue.by_name:
+            return Installer.UV if like and like.installer == "uv" and self.has("uv") else Installer.OWN_PIP
+        if self.has("uv") and any(each.installer == "uv" for each in catalogue.all):
+            return Installer.UV
+        if self._other_pip_fits():
+            return Installer.OTHER_PIP
+        return Installer.NEW_PIP if self._can_ensure_pip() and not self.has("uv") else Installer.UV
+
+    def lacks_installer(self, like: Package | None) -> bool:
+        return self.installer(like) is Installer.UV and not self.has("uv")
+
+    def install(self, like: Package | None, *arguments: str) -> list[Command]:
         """Spell `pip install` for the tool and the folder that `like` was installed with."""
+        uses_uv = self.installer(like) is Installer.UV
+        if uses_uv and (build := next(filter(None, map(_TORCH_BUILD.fullmatch, arguments)), None)):
+            arguments = (f"--torch-backend={build[1]}", *arguments)
         if like is None or not like.target:
-            return self._pip(like, "install", *arguments)
-        overwrite = () if self.uses_uv(like) or "--upgrade" in arguments else ("--upgrade",)
-        return self._pip(like, "install", "--target", self._short(like.target), *overwrite, *arguments)
+            return self._pip(like, "install", *self._override(like), *arguments)
+        overwrite = () if uses_uv or "--upgrade" in arguments else ("--upgrade",)
+        return self._pip(like, "install", "--target", self.short(like.target), *overwrite, *arguments)
 
-    def uninstall(self, package: Package) -> str:
+    def finds_build(self, like: Package | None, requirement: str) -> bool:
+        """Say whether `install` can name the index for a requirement with a local version."""
+        return self.installer(like) is Installer.UV and _TORCH_BUILD.fullmatch(requirement) is not None
+
+    def uninstall(self, package: Package) -> list[Command]:
         if package.conda:
-            return self.conda("remove", package.conda.name)
-        if self.uses_uv(package):
-            return self._pip(package, "uninstall", package.name)
-        return self._pip(package, "uninstall", "-y", package.name)
+            return [self.conda("remove", [package.conda.name])]
+        yes = () if self.installer(package) is Installer.UV else ("-y",)
+        return self._pip(package, "uninstall", *self._override(package), *yes, package.name)
 
-    def conda(self, verb: str, *arguments: str) -> str:
+    def conda(self, verb: str, specs: list[str], *options: str) -> Command:
+        """Spell a command of conda, mamba or micromamba, with the channels that the packages came from."""
+        conda = self.project.conda if self.project else None
+        if conda is None:
+            return ("conda", verb, *(() if verb == "remove" else ("-c", "conda-forge")), *options, *specs)
+        channels = [] if verb == "remove" else [*(conda.channel(project_of(spec)) for spec in specs), conda.channel()]
+        where = [word for channel in dict.fromkeys(channels) if channel for word in ("-c", channel)]
         yes = ("-y",) if self.dockerfile else ()
-        prefix = ("-p", self._short(self.conda_prefix)) if self.conda_prefix else ()
-        return join("conda", verb, *yes, *prefix, *arguments)
+        return (conda.program, verb, *yes, "-p", self.short(conda.prefix), *where, *options, *specs)
 
-    def _pip(self, like: Package | None, verb: str, *arguments: str) -> str:
-        python = self._short(self.python)
-        if not python:
-            return join("pip", verb, *arguments)
-        if self.uses_uv(like):
-            return join("uv", "pip", verb, "--python", python, *(_UV_OPTIONS.get(word, word) for word in arguments))
-        if self.has_pip:
-            return join(python, "-m", "pip", verb, *arguments)
-        return join("pip", "--python", python, verb, *arguments)
-
-    def _short(self, path: str) -> str:
+    def short(self, path: str) -> str:
         """Shorten a path from the working directory, unless it would then be taken for a program or an option."""
-        relative = path.removeprefix(f"{self.cwd}/")
-        return relative if "/" in relative and not relative.startswith("-") else path
+        relative = self.relative(path)
+        return relative if "/" in relative else path
+
+    def relative(self, path: str) -> str:
+        """Shorten the path of a file or folder from the working directory."""
+        if self.installation is None or self.installation.system.image:
+            return path
+        relative = path.removeprefix(f"{self.installation.system.cwd}/")
+        return path if relative.startswith("-") else relative
+
+    def _pip(self, like: Package | None, verb: str, *arguments: str) -> list[Command]:
+        python = self.short(self.python)
+        if not python:
+            return [("pip", verb, *arguments)]
+        match self.installer(like):
+            case Installer.UV:
+                return [("uv", "pip", verb, "--python", python, *(_UV_OPTIONS.get(word, word) for word in arguments))]
+            case Installer.OTHER_PIP:
+                return [("pip", "--python", python, verb, *arguments)]
+            case Installer.NEW_PIP:
+                return [(python, "-m", "ensurepip"), (python, "-m", "pip", verb, *arguments)]
+            case Installer.OWN_PIP:
+                return [(python, "-m", "pip", verb, *arguments)]
+
+    @property
+    def is_externally_managed(self) -> bool:
+        """Whether installers refuse to change this Python unless they are forced, as PEP 668 has it."""
+        if self.installation is None or self.installation.interpreter.venv is not None:
+            return False
+        return self.installation.root.is_file(f"{self.installation.interpreter.stdlib}/EXTERNALLY-MANAGED")
+
+    def _override(self, like: Package | None) -> Command:
+        if self.installation is None or not self.is_externally_managed:
+            return ()
+        installer = self.installer(like)
+        if installer is not Installer.UV:
+            is_own = installer is Installer.OWN_PIP
+            version = self.installation.catalogue.by_name["pip"].version if is_own else self._other_pip
+            if natural(version) < natural(_PIP_WITH_PEP_668):
+                return ()  # it knows neither the marker nor the option
+        return ("--break-system-packages",)
+
+    @cached_property
+    def _other_pip(self) -> str:
+        """The release of the pip on PATH; empty if there is none, or it cannot be told."""
+        pip = next(on_path(self.installation.system, "pip"), None) if self.installation else None
+        if self.installation is None or pip is None:
+            return ""
+        root = self.installation.root
+        lib = f"{prefix_of(root.realpath(pip))}/lib"
+        sites = [
+            f"{lib}/{name}/{kind}-packages"
+            for name in root.names(lib)
+            if name.startswith("python3")
+            for kind in ("site", "dist")
+        ]
+        found = (re.fullmatch(r"pip-([\d.]+)\.(dist|egg)-info", name) for site in sites for name in root.names(site))
+        return min((each[1] for each in found if each), key=natural, default="")
+
+    def _other_pip_fits(self) -> bool:
+        """`pip --python` runs that pip's own code in the other interpreter, which it has to support."""
+        version = natural(self._other_pip)
+        if self.installation is None or not self._other_pip or version < natural(_PIP_WITH_PYTHON_OPTION):
+            return False
+        oldest = next(minor for since, minor in _OLDEST_PYTHON_OF_PIP if version >= natural(since))
+        return self.installation.interpreter.version >= (3, oldest)
+
+    def _can_ensure_pip(self) -> bool:
+        """Debian ships ensurepip apart from Python, and lets it run only in a venv."""
+        if self.installation is None or self.is_externally_managed:
+            return False
+        root, interpreter = self.installation.root, self.installation.interpreter
+        is_debians = interpreter.venv is None and interpreter.base_prefix == "/usr" and self.system.manager == "apt"
+        return root.is_file(f"{interpreter.stdlib}/ensurepip/__main__.py") and not is_debians

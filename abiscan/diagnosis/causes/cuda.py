@@ -13,6 +13,8 @@ from abiscan.loader.objects import Loaded
 from abiscan.remedy.actions import Action, Manual, SetVariable
 from abiscan.wording import basename
 
+_USUAL_FOLDER = "/usr/lib/x86_64-linux-gnu"
+
 
 @dataclass(frozen=True)
 class NoDriver(Cause):
@@ -26,10 +28,20 @@ class NoDriver(Cause):
         return cls(soname) if driver_symbols(soname) else None
 
     def words(self) -> Words:
+        if self.soname.endswith(".so"):
+            explanation = f"many installs of the driver, as in containers and WSL, have only {self.soname}.1"
+            return Words(f"the link {self.soname} is missing, or the GPU driver is", explanation)
         return Words("the GPU driver is not installed", f"{self.soname} comes with the driver, never with a wheel")
 
     def actions(self) -> Sequence[Action]:
-        return [Manual("install the NVIDIA driver; for a container, run it with --gpus all")]
+        install = Manual("install the NVIDIA driver; for a container, run it with --gpus all")
+        if not self.soname.endswith(".so"):
+            return [install]
+        words = f"if `ldconfig -p` lists {self.soname}.1, add the link in its folder, such as"
+        return [
+            Manual(words, ("ln", "-s", f"{self.soname}.1", f"{_USUAL_FOLDER}/{self.soname}"), as_root=True),
+            install,
+        ]
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from abiscan.diagnosis.cause import Cause, Words
 from abiscan.diagnosis.logged import Logged
 from abiscan.diagnosis.lookup import Copy, Lookup
 from abiscan.diagnosis.problems import Problem
+from abiscan.diagnosis.trials import logged_holder
 from abiscan.elf.magic import LFS_POINTER, describe_non_elf
 from abiscan.loader.objects import LoaderFault
 from abiscan.model import Evidence
@@ -60,7 +61,9 @@ class Damaged(Cause):
 
     @classmethod
     def from_log(cls, logged: Logged) -> Cause | None:
-        return cls(Copy(logged.first.file, logged.first.file), (logged.user,), reason=logged.first.name)
+        path = logged.first.file
+        holder = logged_holder(path, logged)
+        return cls(Copy(path, path), () if holder.is_outside else (holder,), reason=logged.first.name)
 
     def words(self) -> Words:
         state, explanation = self._damage()
@@ -121,7 +124,8 @@ class ExecutableStack(Cause):
 
     @classmethod
     def from_log(cls, logged: Logged) -> Cause | None:
-        return cls((logged.first.library,), logged.user)
+        holder = logged_holder(logged.first.library, logged)
+        return cls((logged.first.library,), None if holder.is_outside else holder)
 
     def words(self) -> Words:
         explanation = "dlopen refuses that from glibc 2.41"
@@ -177,12 +181,11 @@ class UnsupportedCpu(Cause):
     def from_scan(cls, problem: Problem, lookup: Lookup) -> Cause | None:
         fault = problem.fault
         needed = fault.provider.library.elf.x86_levels.bit_length() if fault.provider else 0
-        owner = lookup.owner(fault.path) or problem.first.distribution
-        return cls(lookup.package(owner), basename(fault.path), (needed, lookup.linker.search.cpu.level))
+        return cls(lookup.package_behind(fault.path), basename(fault.path), (needed, lookup.linker.search.cpu.level))
 
     @classmethod
     def from_log(cls, logged: Logged) -> Cause | None:
-        return cls(logged.user, basename(logged.first.file))
+        return cls(logged_holder(logged.first.file, logged), basename(logged.first.file))
 
     def words(self) -> Words:
         if not self.name:  # a log shows only that the process was killed

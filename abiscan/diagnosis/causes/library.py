@@ -1,22 +1,33 @@
-"""Why a library is on none of the search paths, and where to get it."""
+"""Why a library that is or was installed is on none of the search paths."""
 
 import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from abiscan.data.suppliers import cuda_release, stem, supplier
+from abiscan.data.suppliers import cuda_release, cuda_supplier, stem
+from abiscan.data.usual_answers import origin_of, series_of
 from abiscan.diagnosis.cause import Cause, Words
+from abiscan.diagnosis.causes.absent import Absent as Absent
 from abiscan.diagnosis.logged import Logged
 from abiscan.diagnosis.lookup import Copy, Generation, Lookup
 from abiscan.diagnosis.problems import Problem
-from abiscan.diagnosis.trials import succeeds
+from abiscan.diagnosis.trials import absent_sonames, succeeds
 from abiscan.environment.distribution import normalise
 from abiscan.loader.library import Effect
 from abiscan.loader.objects import Attempt, Fault
 from abiscan.model import Evidence
 from abiscan.python.platforms import built_for
-from abiscan.remedy.actions import Action, Install, InstallFromConda, Manual, Rebuild, Reinstall, SetVariable, Upgrade
+from abiscan.remedy.actions import (
+    Action,
+    Install,
+    InstallFromConda,
+    Manual,
+    Rebuild,
+    Reinstall,
+    SetVariable,
+    Upgrade,
+)
 from abiscan.remedy.package import Package, project_of
 from abiscan.remedy.plan import entries_of
 from abiscan.remedy.supply import ways_to_get
@@ -107,7 +118,12 @@ class OtherMachine(Cause):
         )
 
     def actions(self) -> Sequence[Action]:
-        return [Reinstall((self.owner,))] if self.owner else ways_to_get([self.file.name])
+        if self.owner is None:
+            return ways_to_get([self.file.name])
+        if self.machines:
+            return [Reinstall((self.owner,))]
+        other_python = Manual(f"if its wheel lacks the file, use a Python that {self.owner.name} supports")
+        return [Reinstall((self.owner,)), Upgrade((self.owner,)), other_python]
 
 
 @dataclass(frozen=True)
@@ -128,7 +144,7 @@ class RequirementAbsent(Cause):
         unmet = lookup.matcher.requirements.unmet(user)
         absent = [(name, as_argument(each)) for each in unmet if (name := normalise(each.name)) not in installed]
         words = {word for soname in problem.missing if len(word := stem(soname).removeprefix("lib").lower()) > 2}
-        wheels = {found.wheel.partition("==")[0] for found in map(supplier, problem.missing) if found}
+        wheels = {found.wheel.partition("==")[0] for found in map(cuda_supplier, problem.missing) if found}
         suppliers = tuple(name for name, _ in absent if name in wheels or any(word in name for word in words))
         if not suppliers:
             return None
@@ -155,7 +171,9 @@ class OtherGeneration(Cause):
     owner: Package | None
     unmet: "Unmet | None"
     recipe: tuple[str, str] | None  # the user's conda package, and what it asks of the provider's
-    missing: tuple[str, ...]  # all the sonames that were not found
+    supplies: tuple[Action, ...]  # the ways to install the missing libraries beside these
+    asker: Package  # what holds the file that needs it
+    in_step: Install | None  # the provider's series that the soname names
 
     @classmethod
     def from_scan(cls, problem: Problem, lookup: Lookup) -> Cause | None:
@@ -177,6 +195,7 @@ class OtherGeneration(Cause):
         recipe = lookup.conda_requirement(fault.user.path, other.path) if fault.user else None
         if is_cuda and owner is None and recipe is None:
             return None  # a toolkit of another release is no nearer than none
+        project, series = series_of(fault.name) or ("", "")
         return cls(
             tuple(map(lookup.package, problem.distributions)),
             needed=fault.name,
@@ -185,14 +204,16 @@ class OtherGeneration(Cause):
             owner=lookup.package(owner) if owner else None,
             unmet=lookup.matcher.unmet(user, owner) if owner else None,
             recipe=recipe,
-            missing=tuple(problem.missing),
+            supplies=_supplies(problem, lookup) if is_cuda or owner is None else (),
+            asker=lookup.package_behind(fault.user.path) if fault.user else lookup.package(user),
+            in_step=lookup.matcher.to_series(user, owner, series) if owner and owner.name == project else None,
         )
 
     def words(self) -> Words:
         explanation = f"it was built for {self.needed}, and another generation of a library cannot stand in"
         return Words(
             f"{subject(self.users, 'needs', 'need')} {self.needed}, and {self.offered} is installed",
-            str(self.unmet) if self.unmet else explanation,
+            str(self.unmet) if self.unmet else "; ".join(filter(None, [explanation, origin_of(self.needed)])),
             [Evidence("has", self.offered, self.file.owner or self.file.short)],
         )
 
@@ -202,15 +223,24 @@ class OtherGeneration(Cause):
             return self.unmet.actions
         if self.recipe:
             return [InstallFromConda((self.recipe[1],), user=self.recipe[0])]
-        actions: list[Action] = []
+        actions: list[Action] = [self.in_step] if self.in_step else []
+        actions += self.supplies
         if user.from_index and cuda_release(self.offered) is not None:
             actions.append(Manual(f"install a build of {user.name} for the CUDA libraries that are here"))
-        elif user.from_index and self.owner:
-            actions.append(Upgrade((user,), keep=None if self.owner == user else self.owner))
-        actions += ways_to_get([name for name in self.missing if cuda_release(name) is not None], user)
+        elif self.asker.from_index and not self.asker.built_here:
+            actions.append(Upgrade((self.asker,), keep=None if self.owner == self.asker else self.owner))
         if not user.is_python:
-            actions.append(Rebuild(user, self.offered))
+            actions.append(Rebuild(self.asker, self.offered))
         return actions or [Manual(f"install {self.needed} beside it")]
+
+
+def _supplies(problem: Problem, lookup: Lookup) -> tuple[Action, ...]:
+    """List the packages that are known to hold the missing libraries."""
+    sonames, system = absent_sonames(problem, lookup), lookup.operating_system
+    packaged = system.packages(sonames)
+    known = [name for name in sonames if packaged[name] or cuda_release(name) is not None]
+    user = problem.first.distribution
+    return tuple(ways_to_get(known, lookup.package(user), system=system, site=user.site))
 
 
 @dataclass(frozen=True)
@@ -307,11 +337,6 @@ class Dangling(Cause):
         return [*elsewhere, *ways_to_get([self.soname], self.user, reinstall=True)]
 
 
-def _absent(problem: Problem, lookup: Lookup) -> tuple[str, ...]:
-    """List the sonames that are nowhere in the environment. Its own libraries fail only for want of those."""
-    return tuple(name for name in problem.missing if name not in lookup.inventory.by_name) or tuple(problem.missing)
-
-
 def _has_a_hash(soname: str) -> bool:
     """auditwheel adds one to the name of each library that it copies into a wheel."""
     return stem(soname) != basename(soname).partition(".so")[0]
@@ -324,7 +349,7 @@ class PrivateLibraryGone(Cause):
 
     @classmethod
     def from_scan(cls, problem: Problem, lookup: Lookup) -> Cause | None:
-        user, sonames = problem.first.distribution, _absent(problem, lookup)
+        user, sonames = problem.first.distribution, absent_sonames(problem, lookup)
         is_private = any(_has_a_hash(name) or (user.site and name.startswith(f"{user.site}/")) for name in sonames)
         return cls(lookup.package(user), sonames) if is_private else None
 
@@ -340,38 +365,3 @@ class PrivateLibraryGone(Cause):
 
     def actions(self) -> Sequence[Action]:
         return [Reinstall((self.user,), fresh=True)]
-
-
-@dataclass(frozen=True)
-class Absent(Cause):
-    user: Package
-    sonames: tuple[str, ...]
-    was_scanned: bool = True  # a log cannot tell it from a library that is off the path
-    in_image: bool = False
-
-    @classmethod
-    def from_scan(cls, problem: Problem, lookup: Lookup) -> Cause | None:
-        user = lookup.package(problem.first.distribution)
-        return cls(user, _absent(problem, lookup), in_image=bool(lookup.installation.system.image))
-
-    @classmethod
-    def from_log(cls, logged: Logged) -> Cause | None:
-        return cls(logged.user, tuple(logged.sonames), was_scanned=False)
-
-    def words(self) -> Words:
-        names = list(map(basename, self.sonames))
-        if self.was_scanned:
-            system = "the image" if self.in_image else "this system"
-            explanation = f"{self.user} expects {system} to supply {'it' if len(names) == 1 else 'them'}"
-            return Words(f"{subject(names, 'is', 'are', 2)} not installed", explanation)
-        if cuda_release(names[0]) is None:
-            explanation = "it is not installed, has another version number, or lies where the loader does not look"
-        else:
-            explanation = "it comes with the CUDA toolkit or an nvidia wheel, which is absent or of another release"
-        return Words(f"{listed(names, 2)} could not be found", explanation)
-
-    def actions(self) -> Sequence[Action]:
-        actions, known = ways_to_get(self.sonames, self.user), supplier(self.sonames[0])
-        if not self.was_scanned and known and known.conda and cuda_release(self.sonames[0]) is None:
-            actions.append(InstallFromConda((known.conda,)))
-        return actions

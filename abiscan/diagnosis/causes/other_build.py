@@ -5,17 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from abiscan.data.suppliers import supplier
+from abiscan.data.system_libraries import generations
+from abiscan.data.usual_answers import series_wanted
 from abiscan.diagnosis.cause import Cause, Words
 from abiscan.diagnosis.logged import Logged
 from abiscan.diagnosis.lookup import Copy, Lookup
 from abiscan.diagnosis.problems import Problem
 from abiscan.diagnosis.signature import Twin
 from abiscan.diagnosis.symptoms import needed_versions, newest_offered
-from abiscan.diagnosis.trials import provider_of, unmet_requirement
+from abiscan.diagnosis.trials import asker_of, logged_holder, provider_of, unmet_requirement
 from abiscan.loader.binding import show
 from abiscan.loader.objects import Loaded
-from abiscan.remedy.actions import Action, Install, InstallFromConda, Manual, Rebuild, Reinstall, SetVariable
+from abiscan.remedy.actions import Action, Install, InstallFromConda, Manual, Rebuild, Reinstall, SetVariable, Upgrade
 from abiscan.remedy.matching import Unmet, move_user
 from abiscan.remedy.package import Package
 from abiscan.wording import basename, natural
@@ -115,7 +116,7 @@ class OtherBuild(Cause):
     owner: Package | None = None
     link_to: str = ""  # the file behind the soname, where that is of another generation
     unmet: Unmet | None = None
-    in_step: Install | None = None  # the provider's release with the user's own number
+    in_step: Install | None = None  # the provider's series that is known to suit the user
     recipe: tuple[str, str] | None = None  # the user's conda package, and what it asks of the provider's
     logged_symbol: str | None = None  # None after a scan; in a log the symbol's name is the only clue
 
@@ -128,11 +129,14 @@ class OtherBuild(Cause):
         real, soname = basename(lookup.root.realpath(provider.path)), provider.library.elf.soname
         is_false_link = soname and name not in (soname, real) and "/" not in provider.name
         unmet = unmet_requirement(problem, provider, lookup)
-        in_step, lack = lookup.matcher.same_release(user, owner) if owner else None, Lack.of(problem, provider, unmet)
+        symbol = next((show(name) for name, _ in problem.fault.symbols), "")
+        series = series_wanted(user.name, user.version, owner.name, symbol) if owner else ""
+        in_step = lookup.matcher.to_series(user, owner, series) if owner and series else None
+        lack = Lack.of(problem, provider, unmet)
         if owner and in_step and lack.age is Age.UNKNOWN:
-            lack = replace(lack, age=Age.OLDER if natural(owner.version) < natural(user.version) else Age.NEWER)
+            lack = replace(lack, age=Age.OLDER if natural(owner.version) < natural(series) else Age.NEWER)
         return cls(
-            lookup.package(user),
+            asker_of(problem, lookup),
             name,
             lack,
             picked=lookup.picked(provider),
@@ -145,12 +149,12 @@ class OtherBuild(Cause):
 
     @classmethod
     def from_log(cls, logged: Logged) -> Cause | None:
-        first = logged.first
+        first, user = logged.first, logged_holder(logged.first.file, logged)
         if first.symbol:
             soname = first.library or (first.version if ".so" in first.version else "")
-            return cls(logged.user, soname, Lack(), logged_symbol=first.symbol)
+            return cls(user, soname, Lack(), logged_symbol=first.symbol)
         picked = Copy(first.library, first.library)
-        return cls(logged.user, picked.name, Lack(first.version), picked=picked, logged_symbol="")
+        return cls(user, picked.name, Lack(first.version), picked=picked, logged_symbol="")
 
     def words(self) -> Words:
         provider = self.owner.name if self.owner else self.soname or "release of a library that it uses"
@@ -173,7 +177,7 @@ class OtherBuild(Cause):
         if _STRING_ABI.search(self.logged_symbol):
             return "the library is of another release, or was built with the other std::string ABI"
         namesake = f"lib{self.logged_symbol.partition('_')[0]}"
-        if not self.soname and supplier(namesake):
+        if not self.soname and generations(f"{namesake}.so"):
             return f"the {namesake} that was found is of another release, or the file was not linked to {namesake}"
         return f"the {self.soname or 'library'} that was found is another release than the one it was linked against"
 
@@ -191,6 +195,8 @@ class OtherBuild(Cause):
                 actions.append(InstallFromConda((self.recipe[1],), user=self.recipe[0]))
             if self.in_step:
                 actions.append(self.in_step)
+            if owner and owner.from_index and self.lack.age is Age.OLDER:
+                actions.append(Upgrade((owner,), suits=user.name))
             if owner:
                 actions += move_user(user, owner)
         if not user.is_python:

@@ -5,17 +5,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from abiscan.data.suppliers import COMPILER_RUNTIMES, stem
+from abiscan.data.usual_answers import PYTHON_2_API
 from abiscan.diagnosis.cause import Cause, Words
 from abiscan.diagnosis.logged import Logged
 from abiscan.diagnosis.lookup import Copy, Lookup
 from abiscan.diagnosis.problems import Problem
-from abiscan.diagnosis.trials import better_copy
+from abiscan.diagnosis.trials import asker_of, better_copy, logged_holder
 from abiscan.loader.binding import show
 from abiscan.loader.library import Library
 from abiscan.model import Evidence
 from abiscan.remedy.actions import Action, Manual, Rebuild, Reinstall, SetVariable, Upgrade
 from abiscan.remedy.package import Package
-from abiscan.wording import basename
 
 _PYTHON_API = re.compile(r"_?Py[A-Z_]")
 _FINITE_MATH = re.compile(r"__\w+_finite")  # what -ffast-math called until glibc 2.31
@@ -50,7 +50,7 @@ class OtherPython(Cause):
         first = logged.first
         if not _PYTHON_API.match(first.symbol):
             return None
-        is_outside = basename(first.file).startswith("lib") and "/" in first.file and "-packages/" not in first.file
+        is_outside = logged_holder(first.file, logged).is_outside
         python = "{}.{}".format(*logged.python) if logged.python else ""
         return cls(logged.user, first.symbol, python, library=Copy(first.file, first.file) if is_outside else None)
 
@@ -66,6 +66,8 @@ class OtherPython(Cause):
                 f"that copy is not {self.user.name}'s own, and {python} does not export {self.symbol}",
                 [self.library.shown_as("picked"), *self.library.history],
             )
+        if PYTHON_2_API.match(self.symbol):
+            return Words(f"{self.user} was written for Python 2", f"no Python 3 has {self.symbol}")
         if self.wheel_python:
             explanation = f"its wheel is for Python {self.wheel_python} and later, and {python} has no {self.symbol}"
             return Words(f"{self.user} was built for a newer Python", explanation)
@@ -78,6 +80,8 @@ class OtherPython(Cause):
         if self.library:
             install = Manual(f"install a {self.library.name} that was built for {python}")
             return [install] if self.library.rule else [SetVariable("LD_LIBRARY_PATH"), install]
+        if PYTHON_2_API.match(self.symbol):  # building the same source again would change nothing
+            return [Upgrade((user,), suits="Python 3"), Manual(f"port {user.name} to Python 3, or use a successor")]
         if self.wheel_python:
             return [Reinstall((user,))]
         by_hand = Manual(
@@ -109,13 +113,17 @@ class HiddenVersion(Cause):
                 continue
             for offered, version in library.elf.symbols.exports(name):
                 if offered == name and version and library.elf.soname:
-                    return cls(lookup.package(problem.user(lookup)), show(name), library.elf.soname, version)
+                    return cls(asker_of(problem, lookup), show(name), library.elf.soname, version)
         return None
 
     @classmethod
     def from_log(cls, logged: Logged) -> Cause | None:
         symbol = logged.first.symbol
-        return cls(logged.user, symbol, "libm.so.6") if _FINITE_MATH.fullmatch(symbol) else None
+        return (
+            cls(logged_holder(logged.first.file, logged), symbol, "libm.so.6")
+            if _FINITE_MATH.fullmatch(symbol)
+            else None
+        )
 
     def words(self) -> Words:
         keeper = "from glibc 2.31 libm" if _FINITE_MATH.fullmatch(self.symbol) else f"this {self.soname}"
@@ -155,7 +163,7 @@ class NotLinked(Cause):
         linked = {stem(each.name) for each in problem.scope}
         for path, library in _libraries([*nearby[:_MOST_NEARBY], *usual], lookup):
             if stem(path) not in linked and lookup.linker.binder.supplied(library, references):
-                return cls(lookup.package(user), lookup.copy(path))
+                return cls(asker_of(problem, lookup), lookup.copy(path))
         return None
 
     def words(self) -> Words:
@@ -189,7 +197,7 @@ class NothingDefines(Cause):
 
     @classmethod
     def from_scan(cls, problem: Problem, lookup: Lookup) -> Cause | None:
-        return cls(lookup.package(problem.user(lookup)), show(problem.fault.symbols[0][0]))
+        return cls(asker_of(problem, lookup), show(problem.fault.symbols[0][0]))
 
     def words(self) -> Words:
         symbol = "a C++ symbol that it uses" if self.symbol.startswith("_Z") else self.symbol
@@ -200,4 +208,5 @@ class NothingDefines(Cause):
         )
 
     def actions(self) -> Sequence[Action]:
-        return [Rebuild(self.user, "the installed libraries")]
+        rebuild = Rebuild(self.user, "the installed libraries")
+        return [Upgrade((self.user,)), rebuild] if self.user.from_index and not self.user.built_here else [rebuild]

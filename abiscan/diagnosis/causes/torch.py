@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from abiscan.data.packages import TORCH_GLOBAL_UNTIL
 from abiscan.data.suppliers import cuda_release, stem
+from abiscan.data.torch_companions import COMPANIONS
 from abiscan.data.torch_index import Release
 from abiscan.diagnosis import torch_releases as releases
 from abiscan.diagnosis.cause import Cause, Words
@@ -18,15 +19,14 @@ from abiscan.loader.binding import show
 from abiscan.remedy.actions import (
     Action,
     Install,
-    InstallFromConda,
     Manual,
     Pin,
     Rebuild,
     Reinstall,
-    Remove,
     SetVariable,
     Upgrade,
 )
+from abiscan.remedy.companions import match_torch, with_companions
 from abiscan.remedy.package import Package
 from abiscan.wording import basename
 
@@ -143,13 +143,11 @@ class CpuOnlyTorch(Cause):
         return Words(summary, f"only CUDA builds of torch have {self.soname}")
 
     def actions(self) -> Sequence[Action]:
-        addon, conda = self.addon, self.torch.conda
         by_hand = Manual(
-            f"install the CPU build of {addon}, from the index that torch came from, or a CUDA build of torch"
+            f"install the CPU build of {self.addon}, from the index that torch came from, or a CUDA build of torch"
         )
-        if conda and addon.from_index and not addon.conda:
-            return [Remove((addon,), then=InstallFromConda((addon.name, f"{conda.name}={conda.version}"))), by_hand]
-        return [by_hand]
+        matching = match_torch(self.addon, self.torch)
+        return [matching, by_hand] if matching else [by_hand]
 
 
 @dataclass(frozen=True)
@@ -204,7 +202,7 @@ class OtherTorch(Cause):
             lookup.package(torch),
             tuple(fits),
             move_torch=None if _includes(fits, torch.version) else _move_torch(addon, torch, fits, lookup),
-            names_its_torch=bool(lookup.matcher.requirements.of(addon, "torch")),
+            names_its_torch=_names_its_torch(addon, torch, lookup),
             cudas=cudas,
             twin=problem.twin,
         )
@@ -245,17 +243,35 @@ class OtherTorch(Cause):
 
     def actions(self) -> Sequence[Action]:
         addon, move = self.addon, self.move_torch
-        keep_torch: list[Action] = [Rebuild(addon, self.torch)]
-        if addon.from_index:
-            is_first = self.names_its_torch or not addon.can_be_rebuilt
-            keep_torch.insert(0 if is_first else 1, Upgrade((addon,), keep=self.torch))
-        if move is None and self.fits and not self.torch.version:
-            return [Manual(f"install the torch that {addon} names, or its build for your torch"), *keep_torch]
-        if move is None:
-            return keep_torch
-        if move.contested and (addon.from_index or addon.can_be_rebuilt):
-            return [*keep_torch, move]
-        return [move, *keep_torch]
+        rebuild, moves = Rebuild(addon, self.torch), [move] if move else []
+        search = Upgrade((addon,), keep=self.torch, needs_search=not self.names_its_torch)
+        if not self.torch.version:  # a log
+            search = Upgrade((addon,), suits="your torch", needs_search=True)
+            if addon.name in COMPANIONS:
+                return [_see_the_release(addon), *moves]
+            return [*moves, search, rebuild]
+        if matching := match_torch(addon, self.torch):
+            return [matching, *moves]
+        # What is known to be possible comes before what only may be.
+        known: list[Action] = [search] if addon.from_index and self.names_its_torch else []
+        unknown: list[Action] = [search] if addon.from_index and not self.names_its_torch else []
+        if addon.source:
+            known.append(rebuild)
+        else:
+            unknown.insert(0 if addon.built_here else len(unknown), rebuild)
+        if move and move.contested:
+            return [*known, move, *unknown]
+        return [*moves, *known, *unknown]
+
+
+def _see_the_release(addon: Package) -> Action:
+    words = f"install the {addon.name} that goes with your torch; a scan of that environment names it"
+    return Manual(words, ("abiscan",), in_shell=True)
+
+
+def _names_its_torch(addon: Distribution, torch: Distribution, lookup: Lookup) -> bool:
+    """Say whether an add-on's metadata rules out the installed torch, so that a resolver would look further."""
+    return lookup.matcher.unmet(addon, torch) is not None
 
 
 def _includes(fits: Sequence[Release], version: str) -> bool:
@@ -273,9 +289,10 @@ def _move_torch(addon: Distribution, torch: Distribution, fits: Sequence[Release
     if not usable or not lookup.package(torch).from_index:
         return None
     version = next((each for each in reversed(usable) if not requirements.objectors("torch", each)), usable[-1])
-    return lookup.matcher.move_provider(
-        addon, torch, f"torch=={version}", version, Pin("torch", version, tuple(usable))
-    )
+    pin = Pin("torch", version, tuple(usable))
+    move = lookup.matcher.move_provider(addon, torch, f"torch=={version}", version, pin)
+    installed = filter(None, map(lookup.catalogue.by_name.get, COMPANIONS))
+    return with_companions(move, version, [lookup.package(each) for each in installed if each is not addon])
 
 
 @dataclass(frozen=True)
@@ -297,8 +314,10 @@ class HiddenFailure(Cause):
         )
 
     def actions(self) -> Sequence[Action]:
-        addon = self.addon if self.is_named else "that add-on"
+        if self.is_named and self.addon.name in COMPANIONS:
+            return [_see_the_release(self.addon)]
+        addon = self.addon if self.is_named else Package("that add-on")
         return [
             Manual("see the hidden error, in that environment", ("abiscan",)),
-            Manual(f"install the release of {addon} that matches your torch"),
+            Upgrade((addon,), suits="your torch", needs_search=True),
         ]

@@ -10,6 +10,7 @@ from abiscan.diagnosis.logged import Logged
 from abiscan.diagnosis.lookup import Copy, Lookup
 from abiscan.diagnosis.problems import Problem
 from abiscan.diagnosis.symptoms import needed_versions
+from abiscan.diagnosis.trials import asker_of, logged_holder
 from abiscan.model import Evidence
 from abiscan.remedy.actions import Action, InstallFromConda, Manual, Reinstall
 from abiscan.remedy.package import Package
@@ -19,6 +20,11 @@ from abiscan.wording import basename, subject
 def _is_a_glibc_release(version: str) -> bool:
     """GLIBC_PRIVATE is missing where parts of two glibcs are mixed, whichever is older."""
     return version.startswith("GLIBC_") and version != "GLIBC_PRIVATE"
+
+
+def _askers(problem: Problem, lookup: Lookup) -> tuple[Package, ...]:
+    paths = dict.fromkeys(fault.user.path for fault in problem.faults if fault.user)
+    return tuple(dict.fromkeys(map(lookup.package_behind, paths))) or (asker_of(problem, lookup),)
 
 
 @dataclass(frozen=True)
@@ -32,14 +38,8 @@ class OldGlibc(Cause):
     def from_scan(cls, problem: Problem, lookup: Lookup) -> Cause | None:
         if not _is_a_glibc_release(problem.fault.version):
             return None
-        users = dict.fromkeys(
-            lookup.owner(fault.user.path) or outcome.distribution
-            for outcome in problem.outcomes
-            for fault in outcome.faults
-            if fault.user
-        )
         return cls(
-            tuple(map(lookup.package, users)),
+            _askers(problem, lookup),
             glibc_for(needed_versions(problem)),
             installed=str(lookup.linker.libc),
             history=lookup.history(problem.first.path),
@@ -47,7 +47,9 @@ class OldGlibc(Cause):
 
     @classmethod
     def from_log(cls, logged: Logged) -> Cause | None:
-        return cls((logged.user,), glibc_for(logged.versions)) if _is_a_glibc_release(logged.first.version) else None
+        if not _is_a_glibc_release(logged.first.version):
+            return None
+        return cls((logged_holder(logged.first.file, logged),), glibc_for(logged.versions))
 
     def words(self) -> Words:
         summary = f"{subject(self.users, 'needs', 'need')} {f'glibc {self.needed}' if self.needed else 'a newer glibc'}"
@@ -77,7 +79,7 @@ class OldLibstdcxx(Cause):
         if provider is None or not problem.fault.name.startswith("libstdc++"):
             return None
         return cls(
-            tuple(map(lookup.package, problem.distributions)),
+            _askers(problem, lookup),
             gcc_for(needed_versions(problem)),
             lookup.picked(provider),
             is_conda=bool(lookup.conda_owners(provider.path)),
@@ -91,7 +93,8 @@ class OldLibstdcxx(Cause):
         if not basename(path).startswith("libstdc++"):
             return None
         # The system's copy is often loaded in a conda environment too, so conda's advice always stands.
-        return cls((logged.user,), gcc_for(logged.versions), Copy(path, path), is_conda=True, was_scanned=False)
+        users = (logged_holder(logged.first.file, logged),)
+        return cls(users, gcc_for(logged.versions), Copy(path, path), is_conda=True, was_scanned=False)
 
     @property
     def _newer(self) -> str:
@@ -111,6 +114,8 @@ class OldLibstdcxx(Cause):
             actions.append(self.shadowing.preload)
         if self.is_system:
             actions += [Reinstall(self.users, fresh=True), Manual(f"use a base system that has {self._newer}")]
-        if not self.was_scanned:
+        if not self.was_scanned and self.users[0].is_outside:
+            actions.append(Manual(f"check LD_PRELOAD and LD_LIBRARY_PATH, or use a system that has {self._newer}"))
+        elif not self.was_scanned:
             actions.append(Manual(f"check LD_PRELOAD and LD_LIBRARY_PATH, and import {self.users[0]} first"))
         return actions or [Manual(f"replace {self.picked.short} with {self._newer}")]

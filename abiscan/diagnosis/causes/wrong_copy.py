@@ -31,6 +31,7 @@ class ByVariable(Cause):
     soname: str
     picked: Copy
     good: Copy | None
+    modules: tuple[str, ...] = ()  # the loaded environment modules that added all the entries
 
     @classmethod
     def from_scan(cls, problem: Problem, lookup: Lookup) -> Cause | None:
@@ -46,7 +47,8 @@ class ByVariable(Cause):
                     good = next((each for each in load.scope if soname in (each.name, each.library.elf.soname)), None)
                     picked = lookup.copy(path)
                     picked = picked._replace(short=picked.path, owner="", rule=f"by {place.rule}")
-                    return cls(place.rule, entries, soname, picked, lookup.copy(good.path) if good else None)
+                    good_copy = lookup.copy(good.path) if good else None
+                    return cls(place.rule, entries, soname, picked, good_copy, _modules_behind(entries, lookup))
         return None
 
     def words(self) -> Words:
@@ -59,10 +61,21 @@ class ByVariable(Cause):
         )
 
     def actions(self) -> Sequence[Action]:
-        return [SetVariable(self.variable, drop=self.entries)]
+        drop = SetVariable(self.variable, drop=self.entries)
+        if not self.modules:
+            return [drop]
+        words = f"unload {listed(self.modules)}, which put it there, here and in the job's script"
+        return [Manual(words, ("module", "unload", *self.modules), in_shell=True), drop]
 
     def libraries(self) -> Sequence[str]:
         return [self.soname]
+
+
+def _modules_behind(entries: Sequence[str], lookup: Lookup) -> tuple[str, ...]:
+    from abiscan.diagnosis.loaded_modules import module_behind
+
+    modules = [module_behind(entry, lookup.installation.system) for entry in entries]
+    return tuple(dict.fromkeys(filter(None, modules))) if all(modules) else ()
 
 
 def _found_by_variable(load: Load) -> dict[Place, tuple[str, str]]:

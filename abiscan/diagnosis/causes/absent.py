@@ -1,0 +1,162 @@
+"""A library that is nowhere to be found, and where to get it."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from abiscan.data.suppliers import cuda_release
+from abiscan.data.usual_answers import ONLY_IF_INSTALLED, SUBSTITUTES, USUAL_PROJECT, origin_of, series_of
+from abiscan.diagnosis.cause import Cause, Words
+from abiscan.diagnosis.logged import Logged
+from abiscan.diagnosis.lookup import Copy, Lookup
+from abiscan.diagnosis.problems import Problem
+from abiscan.diagnosis.trials import absent_sonames, asker_of, logged_holder
+from abiscan.remedy.actions import (
+    Action,
+    AddSystemPackage,
+    Install,
+    InstallFromConda,
+    Manual,
+    Rebuild,
+    Reinstall,
+    Remove,
+    Upgrade,
+)
+from abiscan.remedy.package import Package
+from abiscan.remedy.supply import conda_specs, ways_to_get
+from abiscan.remedy.system import OperatingSystem
+from abiscan.wording import basename, listed, subject
+
+
+@dataclass(frozen=True)
+class Absent(Cause):
+    user: Package
+    sonames: tuple[str, ...]
+    asker: Package  # what holds the file that needs the first one
+    links: tuple[str, ...]  # those without a number that are opened by that very name
+    system: OperatingSystem
+    was_scanned: bool = True  # a log cannot tell it from a library that is off the path
+    in_image: bool = False
+    site: str = ""
+    numbered: Copy | None = None  # the library that the first one would be a link to
+    known: tuple[Action, ...] = ()  # the usual answers that come before installing the libraries
+    also_known: tuple[Action, ...] = ()  # and those that come after
+
+    @classmethod
+    def from_scan(cls, problem: Problem, lookup: Lookup) -> Cause | None:
+        distribution, sonames = problem.first.distribution, absent_sonames(problem, lookup)
+        user, installed = lookup.package(distribution), lookup.catalogue.by_name
+        # find_library takes any generation, and asks the loader nothing.
+        searched = {fault.name for fault in problem.faults if not fault.attempts}
+        links = tuple(name for name in sonames if name.endswith(".so") and name not in searched)
+        numbered = [path for name in links[:1] for path in lookup.on_disk(name) if f"/{name}." in path]
+        known: list[Action] = []
+        also_known: list[Action] = []
+        project, series = series_of(sonames[0]) or ("", "")
+        if project in installed and project != user.name:
+            known += filter(None, [lookup.matcher.to_series(distribution, installed[project], series)])
+        elif project and project != user.name and project not in ONLY_IF_INSTALLED:
+            known.append(Install((f"{project}=={series}.*",), user=user))
+        if user.from_index and not user.conda and (swap := _substitute(user, sonames, lookup)):
+            # What requires the project by name would bring it back.
+            is_required = any(user.name in each.required_names for each in installed.values())
+            (known if SUBSTITUTES[user.name].is_preferred and not is_required else also_known).append(swap)
+        return cls(
+            user,
+            sonames,
+            asker_of(problem, lookup),
+            links,
+            lookup.operating_system,
+            in_image=bool(lookup.installation.system.image),
+            site=distribution.site,
+            numbered=lookup.copy(min(numbered, key=len)) if numbered else None,
+            known=tuple(known),
+            also_known=tuple(also_known),
+        )
+
+    @classmethod
+    def from_log(cls, logged: Logged) -> Cause | None:
+        sonames = tuple(logged.sonames)
+        links = tuple(each.library for each in logged.failures if each.library.endswith(".so"))
+        known: list[Action] = []
+        also_known: list[Action] = []
+        project, series = series_of(sonames[0]) or ("", "")
+        if project and project not in ONLY_IF_INSTALLED:
+            known.append(Install((f"{project}=={series}.*",)))
+        user = Package(USUAL_PROJECT.get(logged.first.package, ""))
+        if swap := _substitute(user, sonames, None):
+            (known if SUBSTITUTES[user.name].is_preferred else also_known).append(swap)
+        is_conda = re.search(r"conda|mamba|miniforge|/envs/", f"{logged.first.frame} {logged.first.file}")
+        if specs := conda_specs(sonames):
+            (known if is_conda else also_known).append(InstallFromConda(tuple(specs)))
+        asker = logged_holder(logged.first.file, logged)
+        return cls(
+            logged.user,
+            sonames,
+            asker,
+            links,
+            OperatingSystem(),
+            was_scanned=False,
+            known=tuple(known),
+            also_known=tuple(also_known),
+        )
+
+    def words(self) -> Words:
+        names = list(map(basename, self.sonames))
+        remarks, series = [origin_of(names[0])], series_of(names[0])
+        if series and (self.known or series[0] not in ONLY_IF_INSTALLED):
+            remarks = ["by its name, it is from {} {}".format(*series)]
+        elif self.was_scanned and self._instead:
+            remarks.append(f"{self.system.name} has only {listed(self._instead)}")
+        if self.numbered:
+            explanation = f"{self.user} opens it by that name, which is a link that only development packages have"
+            return Words(f"the link {basename(self.links[0])} is missing", explanation, [self.numbered.shown_as("has")])
+        if self.was_scanned:
+            system = "the image" if self.in_image else "this system"
+            explanation = f"{self.user} expects {system} to supply {'it' if len(names) == 1 else 'them'}"
+            if series and self.known:
+                explanation = ""
+            summary = f"{subject(names, 'is', 'are', 2)} not installed"
+        else:
+            explanation = "it is not installed, has another version number, or lies where the loader does not look"
+            if cuda_release(names[0]) is not None:
+                explanation = "it comes with the CUDA toolkit or an nvidia wheel, which is absent or of another release"
+            summary = f"{listed(names, 2)} could not be found"
+        return Words(summary, "; ".join(filter(None, [explanation, *remarks])))
+
+    @property
+    def _instead(self) -> list[str]:
+        """The generations that the system has, if no package of it holds any of the libraries."""
+        if any(self.system.packages(self.sonames, self.links).values()):
+            return []
+        return self.system.offers_instead(self.sonames[0])
+
+    def actions(self) -> Sequence[Action]:
+        ways = ways_to_get(self.sonames, self.user, system=self.system, links=self.links, site=self.site)
+        if self.numbered and not self.system.packages(self.links[:1], self.links)[self.links[0]]:
+            link = posixpath.join(posixpath.dirname(self.numbered.path), basename(self.links[0]))
+            ways = [Manual("add the link", ("ln", "-s", self.numbered.name, link), as_root=True)]
+        elif self.known and not any(self.system.packages(self.sonames, self.links).values()):
+            ways = [each for each in ways if not isinstance(each, AddSystemPackage)]
+        actions = [*self.known, *ways]
+        if instead := self._instead:
+            if not (self.asker.built_here or self.asker.is_outside or self.asker.is_python):
+                actions.append(Upgrade((self.asker,)))
+            actions.append(Rebuild(self.asker, instead[-1]))
+        return [*actions, *self.also_known]
+
+
+def _substitute(user: Package, sonames: Sequence[str], lookup: Lookup | None) -> Action | None:
+    """Put in a package's place its build that does without the missing libraries, if it has one."""
+    other = SUBSTITUTES.get(user.name)
+    if other is None or not all(map(other.without.match, sonames)):
+        return None
+    # The two install the same files, so removing one damages the other if that is there.
+    if lookup is None:
+        then: Action = Manual(f"install {other.name}", ("pip", "install", "--force-reinstall", "--no-deps", other.name))
+    elif other.name in lookup.catalogue.by_name:
+        then = Reinstall((lookup.package(lookup.catalogue.by_name[other.name]),))
+    else:
+        then = Install((f"{other.name}=={user.version}",), replaces=user)
+    return Remove((user,), then=then, reason=other.reason)

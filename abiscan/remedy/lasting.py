@@ -1,0 +1,198 @@
+"""Changes as a project's own tool makes them, so that its next sync keeps them, and the pins in their way."""
+
+import posixpath
+from collections.abc import Iterable, Sequence
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from abiscan.environment.distribution import normalise
+from abiscan.environment.installation import Installation
+from abiscan.remedy.package import Package, project_of
+from abiscan.remedy.project import Project, Tool
+from abiscan.remedy.requirements import applies_to, can_both_hold, is_capped
+from abiscan.remedy.tools import Command, Tools
+from abiscan.sources.declarations import Declared, Role, as_specifier
+from abiscan.wording import listed
+
+_FOLDER_OPTIONS = {
+    Tool.UV: "--project",
+    Tool.POETRY: "--directory",
+    Tool.PDM: "--project",
+    Tool.PIXI: "--manifest-path",
+}
+
+
+class ProjectCommands:
+    """Each method gives no command where the project has no tool of its own, or the tool has none for the job."""
+
+    def __init__(self, project: Project, installation: Installation, tools: Tools) -> None:
+        self._project, self._installation, self._tools = project, installation, tools
+
+    def add(self, requirements: Sequence[str], from_conda: bool = False) -> list[Command]:
+        """Declare requirements, each in the place where the project already names its package."""
+        if not self._project.is_locked or (from_conda and self._project.tool is not Tool.PIXI):
+            return []
+        batches: dict[tuple[str | None, Command], list[str]] = {}
+        for requirement in requirements:
+            declared = self._declared(project_of(requirement))
+            places = [each for each in declared if each.role is Role.DEPENDENCY]
+            in_the_way = [each for each in places if not can_both_hold(each.specifier, _specifier(requirement))]
+            chosen: Sequence[Declared | None] = in_the_way or places[:1]
+            for place in chosen or [None]:
+                folder = posixpath.dirname(place.file) if place else self._project.folder
+                spelled = requirement if from_conda else _merged(requirement, place)
+                batches.setdefault((folder, self._section(place, from_conda)), []).append(spelled)
+        verb = "install" if self._project.tool is Tool.PIPENV else "add"
+        # A tool resolves after each command, and would fail on the pins that the later ones have yet to change.
+        early = {Tool.UV: ("--frozen",)}.get(self._project.tool, ())
+        commands = []
+        for number, ((folder, section), batch) in enumerate(batches.items(), 1):
+            options = section if number == len(batches) else (*section, *early)
+            commands.append(self._command(verb, *options, *dict.fromkeys(batch), folder=folder))
+        return commands
+
+    def upgrade(self, packages: Sequence[Package], held: Sequence[str] = ()) -> list[Command]:
+        """Move packages to later releases. One that the project caps gets a new requirement."""
+        if not self._project.is_locked:
+            return []
+        tool, from_conda = self._project.tool, packages[0].conda is not None
+        names = [(each.conda or each).name for each in packages]
+        if held or self.caps(packages) or not all(map(self._way_in, packages)):
+            # Only the provider's own pin makes the resolver move them, and then in either direction.
+            operator = "!=" if held else ">"
+            moved = [f"{name}{operator}{each.version}" for name, each in zip(names, packages, strict=True)]
+            return self.add([*moved, *held], from_conda)
+        if tool is Tool.UV:
+            return [self._sync(packages, "--upgrade-package")]
+        return [self._command("update", *names)]
+
+    def reinstall(self, packages: Sequence[Package], fresh: bool) -> list[Command]:
+        """Install the locked releases again, from the indexes that the project names."""
+        tool = self._project.tool
+        if self._tools.dockerfile:
+            return []
+        if tool is Tool.PIXI:
+            environment = () if self._project.environment == "default" else ("--environment", self._project.environment)
+            return [self._command("reinstall", *environment, *((each.conda or each).name for each in packages))]
+        if tool is Tool.UV and all(map(self._way_in, packages)):
+            return [(*self._sync(packages, "--reinstall-package"), *(["--no-cache"] if fresh else []))]
+        return []
+
+    def remove(self, package: Package) -> list[Command]:
+        if not self._project.is_locked:
+            return []
+        verb = "uninstall" if self._project.tool is Tool.PIPENV else "remove"
+        name, from_conda = (package.conda or package).name, package.conda is not None
+        places = [each for each in self._declared(name) if each.role is Role.DEPENDENCY]
+        return [
+            self._command(verb, *self._section(each, from_conda), name, folder=posixpath.dirname(each.file))
+            for each in places
+        ]
+
+    def pins_against(self, requirements: Iterable[str]) -> list[Declared]:
+        """List what the project declares that rules out all the releases of some requirement."""
+        return [
+            each
+            for requirement in requirements
+            for each in self._declared(project_of(requirement))
+            if not can_both_hold(each.specifier, _specifier(requirement))
+        ]
+
+    def caps(self, packages: Iterable[Package]) -> list[Declared]:
+        """List what the project declares that keeps packages from later releases."""
+        return [each for package in packages for each in self._declared(package.name) if is_capped(each.specifier)]
+
+    def declarations(self, packages: Iterable[Package]) -> list[Declared]:
+        return [each for package in packages for each in self._declared(package.name)]
+
+    def remark(self, pins: Sequence[Declared], by_tool: bool) -> str:
+        """Name the pins in the way of a command, and say whether it changes them."""
+        changed = [each for each in pins if by_tool and each.role is Role.DEPENDENCY]
+        others = [each for each in pins if each not in changed]
+        text = f"; this changes {self._places(changed)}" if changed else ""
+        if others and by_tool:
+            text += f"; first change {self._places(others)}, which rules it out"
+        elif others:
+            text += f"; change {self._places(others)} too, or the next install undoes it"
+        return text
+
+    def _places(self, pins: Sequence[Declared]) -> str:
+        lines = (
+            f"{each} in {self._tools.relative(each.file)}" + (f":{each.line}" if each.line else "") for each in pins
+        )
+        return listed(lines)
+
+    def _declared(self, name: str) -> list[Declared]:
+        found = self._project.declared(normalise(name))
+        return [each for each in found if applies_to(each.marker, self._installation)]
+
+    def _way_in(self, package: Package) -> Declared | None:
+        """Find the requirement that brings a package in, preferring one that every sync installs."""
+        catalogue, found = self._installation.catalogue, []
+        for each in self._project.requirements:
+            installed = catalogue.by_name.get(each.name) if each.role is Role.DEPENDENCY else None
+            if installed and package.name in [other.name for other in (installed, *catalogue.dependencies(installed))]:
+                found.append(each)
+        return min(found, key=lambda each: bool(each.group or each.optional), default=None)
+
+    def _sync(self, packages: Sequence[Package], option: str) -> Command:
+        """Spell a `uv sync` that covers some packages, and removes nothing that the user added."""
+        selection: list[Command] = []
+        for place in filter(None, map(self._way_in, packages)):
+            if place.file not in self._project.files:
+                selection.append(("--all-packages",))
+            if place.optional or place.group not in ("", "dev"):
+                selection.append(("--extra", place.optional) if place.optional else ("--group", place.group))
+        options = [word for each in dict.fromkeys(selection) for word in each]
+        return self._command("sync", "--inexact", *options, *(f"{option}={each.name}" for each in packages))
+
+    def _section(self, place: Declared | None, from_conda: bool) -> Command:
+        """Spell the options that choose a group, an extra or a feature."""
+        tool, group, extra = self._project.tool, place.group if place else "", place.optional if place else ""
+        if tool is Tool.PIXI:
+            return (*(() if from_conda else ("--pypi",)), *((f"--feature={group or extra}",) if group or extra else ()))
+        if extra:
+            return (f"--group={extra}",) if tool is Tool.PDM else (f"--optional={extra}",)
+        if not group:
+            return ()
+        if tool is Tool.PIPENV:
+            return ("--dev",)
+        return ("--dev", f"--group={group}") if tool is Tool.PDM else (f"--group={group}",)
+
+    def _command(self, verb: str, *arguments: str, folder: str | None = None) -> Command:
+        """Spell a command so that it works from the user's folder. An image's project is changed in its source."""
+        project, system = self._project, self._installation.system
+        folder = folder or project.folder or system.cwd
+        if self._tools.dockerfile:
+            place = posixpath.relpath(folder, project.folder)
+        else:
+            place = "." if folder == system.cwd else self._tools.relative(folder)
+        if place == ".":
+            return (project.tool.value, verb, *arguments)
+        if project.tool is Tool.PIPENV:
+            return ("env", f"PIPENV_PIPFILE={place}/Pipfile", "pipenv", verb, *arguments)
+        if project.tool is Tool.PIXI and project.files:
+            place = f"{place}/{posixpath.basename(project.files[0])}"
+        return (project.tool.value, verb, _FOLDER_OPTIONS[project.tool], place, *arguments)
+
+
+def _specifier(requirement: str) -> str:
+    try:
+        return str(Requirement(requirement).specifier)
+    except InvalidRequirement:  # it is conda's
+        return as_specifier(requirement.removeprefix(project_of(requirement)))
+
+
+def _merged(requirement: str, place: Declared | None) -> str:
+    """Keep the extras and marker of the requirement that is replaced, and its bounds if they can stay."""
+    try:
+        wanted = Requirement(requirement)
+    except InvalidRequirement:
+        return requirement
+    if place is None:
+        return requirement
+    specifier = str(wanted.specifier)
+    if "==" not in specifier and can_both_hold(place.specifier, specifier):
+        specifier = ",".join(dict.fromkeys(filter(None, [*place.specifier.split(","), *specifier.split(",")])))
+    extras = ",".join(sorted({*wanted.extras, *place.extras}))
+    return wanted.name + (f"[{extras}]" if extras else "") + specifier + (f"; {place.marker}" if place.marker else "")
