@@ -9,6 +9,7 @@ import subprocess
 import sysconfig
 import threading
 import zipfile
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 USER, PASSWORD, TOKEN = "reader", "hunter2-password", "path-token-0451"
@@ -145,9 +146,10 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
+        with suppress(ConnectionError):  # the installer was interrupted
+            self.end_headers()
+            if self.command == "GET":
+                self.wfile.write(body)
 
     def log_message(self, *_):
         pass

@@ -201,6 +201,7 @@ def test_packages_that_are_tied_move_together(user, public, workshop):
     public.add(workshop.addon("1.0", 1, name="old", requires=["engine==1.0"]))
     for version in ("1.0", "2.0"):
         public.add(workshop.wheel("tied", version, {"tied.py": b""}, [f"engine=={version}"]))
+    public.add(workshop.wheel("tied", "9.0", {"tied.py": b""}))  # it no longer says what it needs
     user.uv_install("old", "tied==2.0", "engine==2.0")
     user.cure()
     assert user.imports("old") and user.releases == {"old-1.0", "engine-1.0", "tied-1.0"}
@@ -447,6 +448,19 @@ def test_in_a_uv_project_the_cure_lasts(user):
     assert "# why these are here" in (user.folder / "pyproject.toml").read_text()
 
 
+def test_in_a_uv_project_a_reinstall_changes_no_file_of_it(user, public, workshop):
+    public.add(workshop.addon("1.0", 2, name="beside"))
+    user.write_project("addon==2.0", "engine==2.0")
+    user.run("uv", "sync")
+    user.uv_install("beside")
+    before = [(user.folder / name).read_text() for name in ("pyproject.toml", "uv.lock")]
+    for module in user.site.glob("*/_core*.so"):
+        module.unlink()
+    user.cure()
+    assert user.imports("addon, beside")
+    assert before == [(user.folder / name).read_text() for name in ("pyproject.toml", "uv.lock")]
+
+
 def test_a_pin_is_changed_where_it_stands(user):
     uv_project(user, "engine==2.0", more='[project.optional-dependencies]\nfast = ["addon==1.0"]')
     assert "this changes your pin addon==1.0 (pyproject.toml:8)" in words(user.cure())
@@ -495,7 +509,10 @@ def test_in_a_poetry_project_the_cure_lasts(user, public, private, workshop):
     user.run("poetry", "install")
     assert "poetry add" in user.cure().stdout
     user.run("poetry", "install")
-    assert user.imports("acme") and "acme-2.0" in user.releases and not any("acme" in each for each in public.requests)
+    assert user.imports("acme") and "acme-2.0" in user.releases
+    next(user.site.glob("acme/*.so")).unlink()
+    user.cure()
+    assert user.imports("acme") and not any("acme" in path for path in public.requests)
 
 
 def test_in_a_pdm_project_the_cure_lasts(user, public):

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from abiscan.errors import ScanError
 from abiscan.remedy.project import Tool
@@ -157,7 +158,8 @@ def _program(step: Step, target: Target) -> str | None:
 def _variables(step: Step, target: Target) -> dict[str, str]:
     """Give an installer the indexes that the plan used, and point a project's tool at this environment."""
     if step.is_uv_pip:
-        return target.indexes.for_uv(os.environ)
+        first = [f"{step.index.name}={step.index.url}"] if step.index else []
+        return replace(target.indexes, extra=(*first, *target.indexes.extra)).for_uv(os.environ)
     variables = {
         **os.environ,
         **{name: value for name, value in target.indexes.variables.items() if name.startswith("PIP_")},

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 
 import abiscan.api as api
+from abiscan import debug
 from abiscan.config import Options
 from abiscan.environment.installation import Selection
 from abiscan.errors import ScanError
@@ -124,6 +125,7 @@ def _plan(target: Target, goal: Goal, start: Trial) -> Plan:
     with tempfile.TemporaryDirectory(prefix="abiscan-") as scratch, _Status() as status:
         try:
             platform = wheel_platform(target.installation, start.scan.runtime.linker)
+            debug.say("fix", f"wheels for Python {platform.python} on {platform.triple} go to {target.site}")
         except ScanError as error:
             return Plan(left=start.failures, interruption=str(error))
         origins = Origins(Uv(platform, target.indexes, target.working_folder, scratch, status.downloading))

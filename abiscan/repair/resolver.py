@@ -9,7 +9,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from abiscan.environment.distribution import Distribution, normalise
 from abiscan.remedy.package import PLAIN, package_of, project_of
-from abiscan.remedy.requirements import Requirements, allows, parse_version
+from abiscan.remedy.requirements import Requirements, allows, is_older, parse_version
 from abiscan.repair.origins import Origins, label_of
 from abiscan.repair.plan import Move, Wish
 from abiscan.repair.target import Target
@@ -103,14 +103,24 @@ class Resolver:
             with suppress(NoSolution):
                 return self._checked(list(asked.values()), [*constraints, *_limits(needs, needs), *more]), {}
         constraints += _limits(needs, [name for name in needs if name in self._immovable or name in wish.keep])
-        followers: dict[str, str] = {}
-        while True:
-            requirements = [*asked.values(), *(f"{name}!={self.versions[name]}" for name in followers)]
-            releases = self._checked(requirements, constraints)
-            objections = {name: why for name, why in _objections(needs, releases) if name not in followers}
-            if not objections:
-                return releases, followers
+        followers: dict[str, str] = {}  # each with the package that it follows
+        releases = self._checked(list(asked.values()), constraints)
+        while objections := {name: led for name, led in _objections(needs, releases) if name not in followers}:
             followers |= objections
+            # Far enough in the wrong direction, there is often a release from before the requirement.
+            signs = {name: self._direction(led, releases) for name, led in followers.items()}
+            try:
+                releases = self._checked([*asked.values(), *self._away(signs)], constraints)
+            except NoSolution:
+                releases = self._checked([*asked.values(), *self._away(dict.fromkeys(signs, "!="))], constraints)
+        return releases, {name: f"goes with {led} {releases.get(led, '')}" for name, led in followers.items()}
+
+    def _direction(self, name: str, releases: Mapping[str, str]) -> str:
+        return "<" if is_older(releases.get(name, ""), self.versions[name]) else ">"
+
+    def _away(self, signs: Mapping[str, str]) -> list[str]:
+        """Ask for other releases of some installed packages."""
+        return [name + sign + self.versions[name].partition("+")[0] for name, sign in signs.items()]
 
     def _checked(self, requirements: Sequence[str], constraints: Sequence[str]) -> dict[str, str]:
         """Resolve, keeping each package on the index that it came from and each +cu118 build on its label."""
@@ -227,9 +237,9 @@ def _limits(needs: Mapping[str, Sequence[Requirement]], names: Collection[str]) 
 
 
 def _objections(needs: Mapping[str, Sequence[Requirement]], releases: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """Yield each package that stays behind while one that it needs moves out of its range, and the reason."""
+    """Yield each package that stays behind while one that it needs moves out of its range, and that one."""
     for name in sorted(needs.keys() - releases.keys()):
         for need in needs[name]:
             other = normalise(need.name)
             if other in releases and not allows(need, releases[other]):
-                yield name, f"goes with {other} {releases[other]}"
+                yield name, other

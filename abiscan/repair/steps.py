@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
@@ -12,6 +13,8 @@ from abiscan.remedy.shell import join
 from abiscan.repair.plan import Move, Plan, Unchecked
 from abiscan.repair.target import Target
 from abiscan.sources.declarations import Declared, Role
+from abiscan.sources.index.settings import Index
+from abiscan.sources.managers import read_toml
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Step:
     words: tuple[str, ...]
     folder: str = ""  # where it has to run, if that matters
     avoids_main_index: bool = False  # or pip could take a stranger's release with the same number from there
+    index: Index | None = field(default=None, repr=False)  # that its packages are tied to
 
     def __str__(self) -> str:
         return join(*self.words)
@@ -28,10 +32,19 @@ class Step:
         return self.words[:2] == ("uv", "pip")
 
 
+class _Source(NamedTuple):
+    """Where a wheel comes from. One command serves all with the same source."""
+
+    tied: Index | None
+    added_url: str | None
+    is_extra: bool
+    fresh: bool
+
+
 def steps_of(plan: Plan, target: Target) -> list[Step]:
     """Spell a plan."""
     speller = Speller(target, plan)
-    steps = speller.checked(plan.moves)
+    steps = speller.checked(plan.moves) if plan.moves else []
     for change in plan.unchecked:
         steps += speller.unchecked(change)
     return list(dict.fromkeys(steps))
@@ -60,8 +73,14 @@ class Speller:
         again = [move for move in moves if move.is_reinstall]
         steps = [step for move in gone for step in self._undeclare(move.name)]
         steps += self._declare(moved)
-        if self._project.tool is Tool.UV and (moved or again):
-            return [*steps, self._uv_sync([*moved, *again])]
+        if self._project.tool is Tool.UV:
+            # A sync passes over what was installed beside the project.
+            lock = read_toml(self._project.root, self._project.lock or "")
+            locked = {each.get("name") for each in lock.get("package", ())}
+            beside = [move for move in (*moved, *again) if move.name not in locked and not move.requirement]
+            synced = [move for move in (*moved, *again) if move not in beside or move.old is None]
+            steps += [self._uv_sync(synced)] if synced else []
+            return steps + self.exact([move for move in beside if move.old])
         if self._project.tool is Tool.PIXI and again:
             return [*steps, self._pixi_reinstall(move.name for move in again)]
         return steps + self.exact(again)
@@ -69,23 +88,29 @@ class Speller:
     def exact(self, moves: Sequence[Move]) -> list[Step]:
         """Install the very releases that were checked, and nothing else."""
         steps = self._uninstall([move.name for move in moves if move.new is None])
-        batches: dict[tuple[str | None, bool, bool], list[Move]] = {}
+        batches: dict[_Source, list[Move]] = {}
         for move in moves:
             if move.new:
-                kind = self._plan.added_indexes.get(move.name), move.fresh, move.name in self._plan.on_extra_indexes
-                batches.setdefault(kind, []).append(move)
-        for (index, fresh, is_on_extra), batch in batches.items():
-            options = ["--only-binary", ":all:", *(["--index-url", index] if index else [])]
+                batches.setdefault(self._source(move), []).append(move)
+        for source, batch in batches.items():
+            options = ["--only-binary", ":all:", *(["--index-url", source.added_url] if source.added_url else [])]
             releases = [f"{move.name}=={move.new}" for move in batch]
-            step = self._install(options, releases, any(move.is_reinstall for move in batch), fresh)
-            steps.append(replace(step, avoids_main_index=is_on_extra))
+            step = self._install(options, releases, any(move.is_reinstall for move in batch), source.fresh)
+            steps.append(replace(step, avoids_main_index=source.is_extra, index=source.tied))
         return steps
+
+    def _source(self, move: Move) -> _Source:
+        tied = self._target.indexes.index_of(move.name)
+        added_url = None if tied else self._plan.added_indexes.get(move.name)
+        return _Source(tied, added_url, is_extra=move.name in self._plan.on_extra_indexes, fresh=move.fresh)
 
     def unchecked(self, change: Unchecked) -> list[Step]:
         """Spell a change of conda's, or a reinstall from source."""
         steps = self._uninstall([each.name for each in change.remove if not each.conda])
-        if built := [_same_release(each) for each in change.reinstall if not each.conda]:
-            steps.append(self._install([], built, again=True, fresh=True))
+        for package in change.reinstall:
+            if not package.conda:
+                step = self._install([], [_same_release(package)], again=True, fresh=True)
+                steps.append(replace(step, index=self._target.indexes.index_of(package.name)))
         removed = [each.conda.name for each in change.remove if each.conda]
         again = [each.conda for each in change.reinstall if each.conda]
         if self._project.tool is Tool.PIXI:

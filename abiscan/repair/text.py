@@ -67,7 +67,7 @@ def command_lines(steps: Sequence[Step], target: Target, paint: Paint) -> Iterat
 def _lacks_indexes(step: Step, target: Target) -> bool:
     """Say whether a command of uv has to be told of indexes that only another installer's settings name."""
     indexes = target.indexes
-    is_elsewhere = indexes.main not in ("", PYPI) or indexes.extra or indexes.no_index or indexes.tied
+    is_elsewhere = indexes.main not in ("", PYPI) or indexes.extra or indexes.no_index or step.index
     return step.words[:3] == ("uv", "pip", "install") and bool(is_elsewhere) and not target.is_image
 
 

@@ -52,7 +52,7 @@ class IndexSettings:
             result["UV_DEFAULT_INDEX"] = self.main
         for name, separator, urls in (("UV_INDEX", " ", self.extra), ("UV_FIND_LINKS", ",", self.find_links)):
             if urls:
-                result[name] = separator.join(filter(None, [result.get(name), *urls]))
+                result[name] = separator.join(filter(None, [*urls, result.get(name)]))
         return result
 
 
