@@ -110,6 +110,12 @@ def test_relative_variables_mean_what_they_do_to_the_scan(make):
     assert done.returncode == 0, done.stdout
 
 
+def test_a_relative_runpath_is_no_failure_for_the_scratch_folder(make):
+    built = make(lib("$PREFIX/opt/libx.so.1"), ext("libx.so.1", runpath="opt"), IMPORTS_EXT)
+    assert built.loads
+    assert command(built.prefix, "--import", cwd=built.prefix).returncode == 0
+
+
 def test_a_folder_that_is_not_on_sys_path(make, tmp_path):
     built = make(ext(), IMPORTS_EXT)
     folder = built.site.rename(tmp_path / "target")

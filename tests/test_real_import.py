@@ -110,7 +110,7 @@ def test_pythons_own_failure_is_a_note(make, line):
     assert shown(report) == []
     assert [each.distributions for each in report.findings if each.code == "python-error"] == [("pkg",)]
     assert loads(report) is False
-    assert "1 error in Python code" in str(report)
+    assert "in Python code (-v)" in str(report)
 
 
 @pytest.mark.parametrize("parts", [BROKEN, (*BROKEN, IMPORTS_EXT), LACKS_LIBRARY], ids=["module", "symbol", "library"])

@@ -53,12 +53,13 @@ def _check_surprises(trial: Trial) -> Task[None]:
     confirmed: set[tuple[object, ...]] = set()
     checks_left = _MOST_CHECKS
     for step in subject.inner:
-        failure, steps = trial.failures.get(step.name), subject.steps_to(step.name)
+        failure = trial.failures.get(step.name)
         if failure:
             is_surprise = step.name not in doomed and not failure.absent and failure.identity not in confirmed
         else:
             is_surprise = step.name in doomed and step.name in trial.imported and step.path not in trial.opened
-        if is_surprise and steps != subject.steps[: len(steps)]:
+        steps = subject.steps_to(step.name) if is_surprise else []
+        if steps and steps != subject.steps[: len(steps)]:  # or no sibling came before it
             trial.imported.discard(step.name)
             trial.failures.pop(step.name, None)
             if checks_left:

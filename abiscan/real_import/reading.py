@@ -32,8 +32,9 @@ class Reading(NamedTuple):
         return self.diagnosis.symptom.code
 
     def evidence(self, imports: str, remark: str) -> list[Evidence]:
-        """Show what was run, and the last thing that it said."""
-        said = _one_line(self.failure.message)
+        """Show what was run, and the last thing that it said unless other evidence gives the facts of that."""
+        symptom = self.diagnosis.symptom
+        said = "" if symptom.symbols or symptom.versions else _one_line(self.failure.message)
         return [Evidence("ran", f"import {imports}", remark), *([Evidence("said", said)] if said else [])]
 
 

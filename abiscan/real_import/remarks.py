@@ -73,6 +73,6 @@ def _overruled(effect: str, outcomes: Sequence[Outcome], predicted: str) -> Diag
         distributions=[outcomes[0].distribution.name],
         files=list(dict.fromkeys(each.path for each in outcomes)),
         modules=[each.module for each in outcomes if each.module],
-        evidence=[Evidence("feared", predicted)],
+        evidence=[Evidence("scan", predicted, "predicted")],
     )
     return Diagnosis.of(symptom, Overruled())

@@ -1,5 +1,6 @@
 """The stages of one environment's real imports, in order."""
 
+import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from abiscan.diagnosis.lookup import Lookup
 from abiscan.environment.installation import Selection
 from abiscan.errors import ScanError
 from abiscan.model import SEVERITIES
+from abiscan.python.results import Outcome
 from abiscan.real_import import remarks
 from abiscan.real_import.alone import Trial, try_alone
 from abiscan.real_import.merge import merge
@@ -51,7 +53,7 @@ class Importer:
             return Imported(scan, diagnose_scan(scan), packages=0)
         subjects = subjects_of(lookup)
         with open_pool(launch_of(selection, lookup.installation, self._timeout)) as pool:
-            tried = _try_all(subjects, scan.conflicts, pool, self._progress)
+            tried = _try_all(subjects, scan, pool, self._progress)
 
         revision = revise(lookup, tried.trials, tried.disproved)
         lookup = Lookup(revision.scan)
@@ -72,8 +74,10 @@ def _require_runnable(selection: Selection, lookup: Lookup) -> None:
         raise ScanError("--import needs Python 3.6 or later")
 
 
-def _try_all(subjects: Sequence[Subject], conflicts: Sequence[OrderConflict], pool: Pool, progress: Progress) -> _Tried:
+def _try_all(subjects: Sequence[Subject], scan: Scan, pool: Pool, progress: Progress) -> _Tried:
     trials = pool.complete([try_alone(each) for each in subjects], "importing each package", progress)
+    for trial in trials:
+        _forget_what_needs_the_working_directory(trial, scan)
 
     working = [trial for trial in reversed(trials) if trial.subject.name and _opens(trial)]  # the lightest first
     directions = [import_together(working), import_together(working[::-1])]
@@ -83,9 +87,27 @@ def _try_all(subjects: Sequence[Subject], conflicts: Sequence[OrderConflict], po
             suspects.setdefault(suspect.failure.identity, suspect)
 
     clashes = pool.complete([narrow(each, working) for each in suspects.values()], "finding the pair", progress)
+    conflicts = scan.conflicts
     verdicts = pool.complete([try_conflict(each, trials) for each in conflicts], "trying both orders", progress)
     disproved = [conflict for conflict, is_disproved in zip(conflicts, verdicts, strict=True) if is_disproved]
     return _Tried(trials, [each for each in clashes if each], disproved)
+
+
+def _forget_what_needs_the_working_directory(trial: Trial, scan: Scan) -> None:
+    """Leave the verdict to the scan where a child's scratch folder is why a library was not found."""
+    extensions = {failure.extension for failure in trial.failures.values()} - {""}
+    modules = (each for each in scan.modules.values() if extensions and os.path.realpath(each.path) in extensions)
+    excused = {os.path.realpath(each.path) for each in modules if not each.faults and _uses_a_relative_path(each)}
+    trial.failures = {name: each for name, each in trial.failures.items() if each.extension not in excused}
+
+
+def _uses_a_relative_path(module: Outcome) -> bool:
+    """Whether a relative RPATH, RUNPATH or DT_NEEDED entry leads to one of its libraries."""
+    for library in module.load.scope[1:] if module.load else ():
+        is_relative_name = "/" in library.name and not library.name.startswith(("/", "$"))
+        if is_relative_name or (library.place.owner and not library.place.entry.startswith(("/", "$"))):
+            return True
+    return False
 
 
 def _opens(trial: Trial) -> bool:
