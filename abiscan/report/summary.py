@@ -94,7 +94,7 @@ def _lesser_counts(report: Report) -> list[str]:
     if failing:
         counts.append(f"{' and '.join(failing)} will not load")
     if pythons_own := sum(note.code == "python-error" for note in notes):
-        counts.append(f"{counted(pythons_own, 'error')} in Python code")
+        counts.append(f"{counted(pythons_own, 'failure')} in Python code")
     if undecided := _subjects([note for note in notes if note.code == "undecided"]):
         counts.append(f"{undecided} undecided")
     if report.skipped:
