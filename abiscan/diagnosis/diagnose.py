@@ -56,7 +56,10 @@ def _is_shut_out(outcome: Outcome, closed: tuple[str, ...], lookup: Lookup) -> b
 
 
 def _explain(problem: Problem, lookup: Lookup) -> Diagnosis:
-    causes = (kind.from_scan(problem, lookup) for kind in causes_of(problem.code))
+    from abiscan.diagnosis.trials import causes_ruled_out
+
+    kinds = causes_of(problem.code, without=causes_ruled_out(problem, lookup))
+    causes = (kind.from_scan(problem, lookup) for kind in kinds)
     return Diagnosis.of(symptom_of(problem, lookup), next(filter(None, causes)))
 
 

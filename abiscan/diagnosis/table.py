@@ -27,6 +27,7 @@ KINDS = (
         (
             "wrong_copy.ByVariable",
             "symbol.OtherPython",
+            "dropped.DroppedByProvider",
             "wrong_copy.Overwritten",
             "torch.TorchAbsent",
             "torch.MixedTorch",
@@ -74,7 +75,7 @@ KINDS = (
             "library.Dangling",
             "library.OffThePath",
             "library.PrivateLibraryGone",
-            "library.Absent",
+            "absent.Absent",
         ),
     ),
     Kind("missing-file", (ModuleFault.MISSING_FILE,), ("module.PythonWithout", "module.NeverBuilt", "module.Deleted")),
@@ -106,9 +107,9 @@ KINDS = (
 CODE_OF = {fault: kind.code for kind in KINDS for fault in kind.faults}
 
 
-def causes_of(code: str) -> Iterator[type[Cause]]:
+def causes_of(code: str, without: tuple[str, ...] = ()) -> Iterator[type[Cause]]:
     """Yield the causes to try for a code, and last the one that only repeats the message."""
-    names = [name for kind in KINDS if kind.code == code for name in kind.causes]
+    names = [name for kind in KINDS if kind.code == code for name in kind.causes if not name.startswith(without)]
     for name in [*names, "unexplained.Unexplained"]:
         file, _, cause = name.partition(".")
         yield getattr(import_module(f"abiscan.diagnosis.causes.{file}"), cause)
