@@ -35,6 +35,7 @@ class Selection(NamedTuple):
     refused: tuple[RefusedWheel, ...] = ()
     fallback_path: tuple[str, ...] = ()  # folders that the program may add itself, to put last
     target: str | None = None  # the folder that the user named, if this is the only environment in it
+    project: str | None = None  # the folder of the project that it was found through
 
 
 class Installation:
@@ -48,6 +49,7 @@ class Installation:
             self.path.uncover(path)
         self.stranded = stranded_sites(self.system, self.interpreter, self.path)
         self.folders = Inventory(self.root)
+        self.project = selection.project
         self._target = selection.target
         self._only = tuple(map(self._real, selection.only))
         self._only += self._other_halves()

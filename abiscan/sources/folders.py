@@ -35,7 +35,8 @@ def select_in_folder(system: System, path: str, python: str | None) -> Iterator[
     if _site_around(path):
         yield select_part(system, path, python)
     elif projects := _projects_in(system, path):
-        yield from (Selection(system, each) for each in pythons_of_projects(projects))
+        folders = {each: project.folder for project in projects for each in project.pythons}
+        yield from (Selection(system, each, project=folders[each]) for each in pythons_of_projects(projects))
     elif is_project(root, path) and not _holds_installed_packages(root, path):
         # Its environment is a workspace's, an activated one or, as in a Dockerfile, the system's.
         sources = tuple(folder for folder in (path, f"{path}/src") if holds_packages(root, folder))
