@@ -15,7 +15,6 @@ TRUTHS = [
     truth | {"log": folder / truth["log"]}
     for folder in (LOGS, LOGS / "reported")
     for truth in json.loads((folder / "truth.json").read_text())
-    if not truth["name"].startswith("advice-")  # these ask for advice that a log does not get yet
 ]
 
 

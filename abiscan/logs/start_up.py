@@ -314,4 +314,4 @@ _OTHERS = [
 START_UP_FORMS = [*_CYTHON, *_BINDINGS, *_REGISTRIES, *_CHECKS, *_OTHERS]
 
 # Ordinary logs are full of these triggers, so in a large log they count only with more of the message near them.
-START_UP_CONTEXT = {"has no attribute": rb"\.pyx|\.pxd|__pyx"}
+START_UP_CONTEXT = {"has no attribute": rb"\.pyx|\.pxd|__pyx", "generic_type": rb"_type:"}
