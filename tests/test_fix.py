@@ -236,6 +236,15 @@ def test_a_release_from_before_the_compiled_code_is_no_cure(user, public, worksh
     assert "checked:" not in done.stdout and "no compiled code" in words(done)
 
 
+def test_an_addon_keeps_its_kernels_before_the_framework_is_kept(user, public, workshop):
+    public.add(*(workshop.engine(f"{n}.0", n, name="jaxlib") for n in (1, 2)))
+    public.add(workshop.addon("1.0", 1, name="kernels", requires=["jaxlib"]), day="2020-06-01")
+    public.add(workshop.wheel("kernels", "2.0", {"kernels/__init__.py": b""}, ["jaxlib"]), day="2020-07-01")
+    user.uv_install("kernels==1.0", "jaxlib==2.0")
+    user.cure()
+    assert user.releases == {"kernels-1.0", "jaxlib-1.0"}
+
+
 def test_one_plan_covers_all_findings(user, public, workshop):
     public.add(workshop.addon("1.0", 2, name="cut"))
     user.uv_install("addon==1.0", "cut", "engine==2.0")

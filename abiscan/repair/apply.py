@@ -148,7 +148,7 @@ def _program(step: Step, target: Target) -> str | None:
     if step.is_uv_pip:
         return uv_program()  # its cache holds the wheels that were checked
     if "/" in word:
-        return os.path.join(target.working_folder, word)
+        return os.path.join(step.folder, word)
     # conda's and mamba's installers define shell functions, and leave the programs' paths in these variables.
     activated = (os.environ.get(name, "") for name in ("CONDA_EXE", "MAMBA_EXE"))
     found = shutil.which(word) or next((path for path in activated if os.path.basename(path) == word), None)
@@ -182,7 +182,7 @@ def _run(step: Step, target: Target) -> None:
     try:
         child = subprocess.Popen(
             [_program(step, target) or step.words[0], *step.words[1:]],
-            cwd=step.folder or target.working_folder,
+            cwd=step.folder,
             env=_variables(step, target),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

@@ -63,7 +63,7 @@ def leads_of(diagnosis: Diagnosis, target: Target) -> list[Lead]:
 def _wish(action: Action, target: Target) -> Wish | None:
     match action:
         case Install() if not action.off_the_path and not is_condas(action, target):
-            keep = (action.user.name,) if action.user else ()
+            keep = [each.name for each in (action.user, action.keeps) if each]
             moved = set(map(project_of, action.requirements))
             return Wish(install=action.requirements, keep=tuple(name for name in keep if name not in moved))
         case Reinstall():

@@ -1,16 +1,15 @@
 """Which index a package may come from, and its wheels. A private name is never fetched from a public index."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from abiscan.remedy.package import TORCH_BUILD
 from abiscan.repair.plan import Move
 from abiscan.sources.index.settings import Index
 from abiscan.sources.index.uv import NoSolution, Release, Uv
 from abiscan.sources.wheels import UnpackedWheel
 
 _PYTORCH_INDEX = "https://download.pytorch.org/whl"
-_PYTORCH_LABEL = re.compile(r"cpu|cu\d+|rocm[\d.]+|xpu")
 _PYTORCH_PROJECTS = ("torch", "torchvision", "torchaudio", "torchtext", "torchcodec", "xformers")
 
 
@@ -30,7 +29,7 @@ class Origins:
     def follow_torch(self, version: str) -> None:
         """Tie torch's family to PyTorch's index, if torch is a build from there that no configured index has."""
         label = label_of(version)
-        if not _PYTORCH_LABEL.fullmatch(label) or self.uv.settings.no_index or self.is_published("torch", version):
+        if not TORCH_BUILD.fullmatch(label) or self.uv.settings.no_index or self.is_published("torch", version):
             return
         self.added_indexes = dict.fromkeys(_PYTORCH_PROJECTS, Index(f"pytorch-{label}", f"{_PYTORCH_INDEX}/{label}"))
         self.uv = self.uv.having(replace(self.uv.settings, tied={**self.added_indexes, **self.uv.settings.tied}))

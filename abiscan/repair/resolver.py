@@ -9,7 +9,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from abiscan.environment.distribution import Distribution, normalise
 from abiscan.remedy.package import PLAIN, package_of, project_of
-from abiscan.remedy.requirements import Requirements, allows, is_older, parse_version
+from abiscan.remedy.requirements import Requirements, allows, applies_to, is_older, parse_version
 from abiscan.repair.origins import Origins, label_of
 from abiscan.repair.plan import Move, Wish
 from abiscan.repair.target import Target
@@ -202,12 +202,13 @@ class Resolver:
 
     @cached_property
     def _pins(self) -> list[Declared]:
-        """The project's limits. One under a condition counts if the environment follows it."""
+        """The project's limits. One of a group or an extra counts if the environment follows it."""
         return [
             pin
             for pin in self._target.project.requirements
             if pin.specifier and not pin.is_conda and PLAIN.fullmatch(pin.name)
-            if not (pin.marker or pin.group or pin.optional) or pin.allows(self.versions.get(pin.name, ""))
+            if applies_to(pin.marker, self._installation)
+            if not (pin.group or pin.optional) or pin.allows(self.versions.get(pin.name, ""))
         ]
 
     @cached_property

@@ -255,9 +255,18 @@ def _signature(diagnosis: Diagnosis) -> tuple[object, ...]:
 
 
 def _hollowed(moves: Sequence[Move], before: Trial, after: Trial) -> str | None:
-    """Find a package that goes back to a release from before its compiled code. That loads, and is no cure."""
-    older = (move.name for move in moves if move.new and is_older(move.new, move.old))
-    return next((name for name in older if before.has_compiled_code(name) and not after.has_compiled_code(name)), None)
+    """Find a package that loses its compiled code. Then nothing fails to load, and that is no cure.
+
+    A later release may have been rewritten in Python, but the kernels of a framework's add-on can only have moved.
+    """
+    installed = before.scan.runtime.installation.catalogue.by_name
+    code_arrives = any(move.old is None and after.has_compiled_code(move.name) for move in moves)
+    for move in moves:
+        if move.new and before.has_compiled_code(move.name) and not after.has_compiled_code(move.name):
+            is_addon = any(map(_FRAMEWORK.fullmatch, installed[move.name].required_names))
+            if is_older(move.new, move.old) or (is_addon and not code_arrives):
+                return move.name
+    return None
 
 
 def _outcome(candidate: _Candidate, now: Trial, trial: Trial) -> str:

@@ -5,22 +5,25 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from packaging.requirements import Requirement
-
-from abiscan.remedy.package import Package, project_of
-from abiscan.remedy.project import Conda, Tool
+from abiscan.remedy.lasting import ProjectCommands
+from abiscan.remedy.package import Package
+from abiscan.remedy.project import Tool
+from abiscan.remedy.requirements import applies_to
 from abiscan.remedy.shell import join
+from abiscan.remedy.tools import Command, Tools
 from abiscan.repair.plan import Move, Plan, Unchecked
 from abiscan.repair.target import Target
 from abiscan.sources.declarations import Declared, Role
 from abiscan.sources.index.settings import Index
 from abiscan.sources.managers import read_toml
 
+_INDEX_OPTIONS = {Tool.POETRY: "--source", Tool.PIPENV: "--index"}  # without these, they forget a package's index
+
 
 @dataclass(frozen=True)
 class Step:
     words: tuple[str, ...]
-    folder: str = ""  # where it has to run, if that matters
+    folder: str  # where it has to run
     avoids_main_index: bool = False  # or pip could take a stranger's release with the same number from there
     index: Index | None = field(default=None, repr=False)  # that its packages are tied to
 
@@ -54,7 +57,7 @@ def outdated_pins(moves: Iterable[Move], target: Target) -> Iterator[tuple[Decla
     """Yield each requirement of the project that excludes a new release, with the move."""
     for move in moves:
         for pin in target.project.declared(move.name):
-            applies = not pin.marker or pin.allows(move.old or "")
+            applies = applies_to(pin.marker, target.installation)
             if move.new and not move.is_reinstall and applies and not pin.allows(move.new):
                 yield pin, move
 
@@ -62,27 +65,21 @@ def outdated_pins(moves: Iterable[Move], target: Target) -> Iterator[tuple[Decla
 class Speller:
     def __init__(self, target: Target, plan: Plan) -> None:
         self._target, self._project, self._plan = target, target.project, plan
-        self._python = self._short(target.installation.interpreter.path)
+        self._tools = Tools(target.installation)
+        self._lasting = ProjectCommands(target.project, target.installation, self._tools)
 
     def checked(self, moves: Sequence[Move]) -> list[Step]:
         """Spell moves between wheels."""
         if not self._project.is_locked or self._target.folder or self._target.is_image:
             return self.exact(moves)
-        gone = [move for move in moves if move.new is None]
         moved = [move for move in moves if move.new and not move.is_reinstall]
         again = [move for move in moves if move.is_reinstall]
-        steps = [step for move in gone for step in self._undeclare(move.name)]
+        steps = [step for move in moves if move.new is None for step in self._undeclare(move.name)]
         steps += self._declare(moved)
         if self._project.tool is Tool.UV:
-            # A sync passes over what was installed beside the project.
-            lock = read_toml(self._project.root, self._project.lock or "")
-            locked = {each.get("name") for each in lock.get("package", ())}
-            beside = [move for move in (*moved, *again) if move.name not in locked and not move.requirement]
-            synced = [move for move in (*moved, *again) if move not in beside or move.old is None]
-            steps += [self._uv_sync(synced)] if synced else []
-            return steps + self.exact([move for move in beside if move.old])
+            return steps + self._uv_sync([*moved, *again])
         if self._project.tool is Tool.PIXI and again:
-            return [*steps, self._pixi_reinstall(move.name for move in again)]
+            return steps + self._here(self._lasting.reinstall([Package(move.name) for move in again], fresh=False))
         return steps + self.exact(again)
 
     def exact(self, moves: Sequence[Move]) -> list[Step]:
@@ -111,10 +108,10 @@ class Speller:
             if not package.conda:
                 step = self._install([], [_same_release(package)], again=True, fresh=True)
                 steps.append(replace(step, index=self._target.indexes.index_of(package.name)))
+        if self._project.tool is Tool.PIXI:
+            return steps + self._pixi(change)
         removed = [each.conda.name for each in change.remove if each.conda]
         again = [each.conda for each in change.reinstall if each.conda]
-        if self._project.tool is Tool.PIXI:
-            return steps + self._pixi(change, removed, again)
         for verb, options, specs in (
             ("remove", (), removed),
             ("install", (), change.conda_install),
@@ -126,13 +123,9 @@ class Speller:
         return steps
 
     def conda(self, verb: str, options: Sequence[str], specs: Sequence[str]) -> Step:
-        """Spell a command of conda, mamba or micromamba, with the channels that the packages came from."""
-        conda = self._project.conda
-        assert isinstance(conda, Conda)
-        plain = [spec.rpartition("::")[2] for spec in specs]  # a channel's URL may hold a token
-        channels = dict.fromkeys(conda.channel(project_of(spec)) for spec in plain if verb != "remove")
-        named = [word for channel in channels if channel for word in ("-c", channel)]
-        return Step((conda.program, verb, "-y", "-p", self._short(conda.prefix), *named, *options, *plain))
+        """Spell a command of conda, mamba or micromamba."""
+        unasked = () if self._tools.dockerfile else ("-y",)  # a Dockerfile's line has it anyway
+        return self._here([self._tools.conda(verb, _without_channels(specs), *unasked, *options)])[0]
 
     def _install(self, options: Sequence[str], releases: Sequence[str], again: bool, fresh: bool) -> Step:
         with_pip = self._target.installs_with_pip
@@ -150,140 +143,99 @@ class Speller:
         return [self._pip("uninstall", *unasked, *names)] if names else []
 
     def _pip(self, verb: str, *arguments: str) -> Step:
-        if self._target.is_externally_managed:
+        target = self._target
+        if self._tools.is_externally_managed and not target.folder:
             arguments = ("--break-system-packages", *arguments)
-        if self._target.installs_with_pip:
-            return Step((self._python, "-m", "pip", verb, *arguments))
-        folder = ("--target", self._short(self._target.folder)) if self._target.folder else ()
-        return Step(("uv", "pip", verb, "--python", self._python, *folder, *arguments), self._settings_folder)
+        python = self._short(target.installation.interpreter.path)
+        if target.installs_with_pip:
+            return Step((python, "-m", "pip", verb, *arguments), target.working_folder)
+        folder = ("--target", self._short(target.folder)) if target.folder else ()
+        return Step(("uv", "pip", verb, "--python", python, *folder, *arguments), target.working_folder)
 
-    @property
-    def _settings_folder(self) -> str:
-        return "" if self._target.is_image else self._project.folder or ""
-
-    def _in_project(self, *words: str, folder: str = "") -> Step:
-        return Step(words, folder or self._project.folder or "")
+    def _here(self, commands: Iterable[Command]) -> list[Step]:
+        """Make steps of commands that are spelled for the user's own folder."""
+        return [Step(command, os.getcwd()) for command in commands]
 
     def _declare(self, moves: Sequence[Move]) -> list[Step]:
-        """Write into the project what has to hold from now on, each where the project already names the package."""
-        outdated = dict(outdated_pins(moves, self._target))
-        commands: dict[tuple[str, tuple[str, ...]], list[str]] = {}
+        """Write into the project what has to hold from now on."""
+        tool, outdated = self._project.tool, {move for _, move in outdated_pins(moves, self._target)}
+        batches: dict[Command, list[str]] = {}
         for move in moves:
-            pins = [pin for pin in self._project.declared(move.name) if pin.role is Role.DEPENDENCY]
-            places: Sequence[Declared | None]
-            if move.requirement:
-                places = [pin for pin in pins if pin in outdated or pin.allows(str(move.new))] or [None]
-            else:
-                places = [pin for pin in pins if pin in outdated]
-            for pin in places:
-                folder = os.path.dirname(pin.file) if pin else ""
-                commands.setdefault((folder, self._add_command(move.name, pin)), []).append(
-                    self._requirement(move, pin)
-                )
-        return [self._in_project(*words, *added, folder=folder) for (folder, words), added in commands.items()]
+            if move.requirement or move in outdated:
+                options: Command = ("--frozen",) if tool is Tool.UV else ()  # the sync locks
+                if tool in _INDEX_OPTIONS and (index := self._target.indexes.index_of(move.name)):
+                    options = (_INDEX_OPTIONS[tool], index.name)
+                batches.setdefault(options, []).append(self._requirement(move))
+        return self._here(
+            command if "--frozen" in command else (*command, *options)
+            for options, requirements in batches.items()
+            for command in self._lasting.add(requirements)
+        )
 
-    def _requirement(self, move: Move, pin: Declared | None) -> str:
-        specifier = f"=={move.new}"
-        # Only uv can be told the exact release apart from what the project declares.
-        if self._project.tool is Tool.UV and move.requirement and (pin is None or pin.allows(str(move.new))):
-            wanted = Requirement(move.requirement).specifier
-            if not any(each.operator == "==" for each in wanted):
-                specifier = (
-                    pin.specifier if pin and "==" in pin.specifier else str(wanted & (pin.specifier if pin else ""))
-                )
-        extras = f"[{','.join(pin.extras)}]" if pin and pin.extras else ""
-        marker = f"; {pin.marker}" if pin and pin.marker else ""
-        return f"{move.name}{extras}{specifier}{marker}"
-
-    def _add_command(self, name: str, pin: Declared | None) -> tuple[str, ...]:
-        place, index = self._place(pin), self._target.indexes.index_of(name)
-        match self._project.tool:
-            case Tool.UV:
-                return "uv", "add", "--frozen", *place
-            case Tool.POETRY if index:
-                return "poetry", "add", *place, "--source", index.name
-            case Tool.PIPENV:
-                return "pipenv", "install", *place, *(("--index", index.name) if index else ())
-            case Tool.PIXI:
-                return "pixi", "add", "--pypi", *place
-        return self._project.tool.value, "add", *place
-
-    def _place(self, pin: Declared | None) -> tuple[str, ...]:
-        """Spell the options for the group or extra in which a requirement stands."""
-        if pin is None or not (pin.group or pin.optional):
-            return ()
-        match self._project.tool:
-            case Tool.PIPENV:
-                return ("--dev",)
-            case Tool.PIXI:
-                return "--feature", pin.group or pin.optional
-            case Tool.PDM:
-                return ("--dev", "--group", pin.group) if pin.group else ("--group", pin.optional)
-        return ("--group", pin.group) if pin.group else ("--optional", pin.optional)
+    def _requirement(self, move: Move) -> str:
+        """Name the exact release, unless it is known why others would do and the tool can be given both."""
+        is_range = move.requirement and "==" not in move.requirement and "!=" not in move.requirement
+        is_pinned = any("==" in pin.specifier for pin in self._project.declared(move.name))
+        if self._project.tool is Tool.UV and is_range and not is_pinned:
+            return move.requirement
+        return f"{move.name}=={move.new}"
 
     def _undeclare(self, name: str) -> list[Step]:
-        pins = [pin for pin in self._project.declared(name) if pin.role is Role.DEPENDENCY]
-        match self._project.tool:
-            case Tool.UV:  # its own sync would also remove all that the lock lacks
-                words = [("uv", "remove", "--no-sync", *self._place(pin)) for pin in pins]
-            case Tool.POETRY:
-                words = [("poetry", "remove") for _ in pins]
-            case Tool.PIPENV:
-                words = [("pipenv", "uninstall", *self._place(pin)) for pin in pins]
-            case Tool.PIXI:
-                words = [("pixi", "remove", "--pypi", *self._place(pin)) for pin in pins]
-            case _:
-                words = [("pdm", "remove", *self._place(pin)) for pin in pins]
-        steps = [
-            self._in_project(*each, name, folder=os.path.dirname(pin.file))
-            for each, pin in zip(words, pins, strict=True)
-        ]
-        if self._project.tool is Tool.UV or not pins:
-            steps += self._uninstall([name])
-        return steps
+        commands = self._lasting.remove(Package(name))
+        if self._project.tool is Tool.UV:  # its own sync would also remove all that the lock lacks
+            return self._here((*command, "--no-sync") for command in commands) + self._uninstall([name])
+        return self._here(commands) or self._uninstall([name])
 
-    def _uv_sync(self, moves: Sequence[Move]) -> Step:
-        options: list[str] = []
-        for move in moves:
+    def _uv_sync(self, moves: Sequence[Move]) -> list[Step]:
+        """Lock and install the releases that were checked. A sync passes over what lies beside the project."""
+        lock = read_toml(self._project.root, self._project.lock or "")
+        locked = {each.get("name") for each in lock.get("package", ())}
+        beside = [move for move in moves if move.old and move.name not in locked and not move.requirement]
+        synced = [move for move in moves if move not in beside]
+        options = self._uv_selection(synced)
+        for move in synced:
             if move.is_reinstall:
                 options.append(f"--reinstall-package={move.name}")
             else:
                 options.append(f"--upgrade-package={move.name}=={move.new}")
             if move.fresh:
                 options.append("--no-cache")
-        # A plain sync installs no extra and only the default groups.
-        for pin in self._project.requirements:
-            if (pin.group or pin.optional) and self._brings(pin, moves):
+        sync = Step(("uv", "sync", "--inexact", *dict.fromkeys(options)), self._target.working_folder)
+        return [sync, *self.exact(beside)] if synced else self.exact(beside)
+
+    def _uv_selection(self, moves: Sequence[Move]) -> list[str]:
+        """Choose the extras, groups and members that bring in some packages, where a plain sync would not."""
+        catalogue, options = self._target.installation.catalogue, []
+        for move in moves:
+            ways_in = [
+                pin
+                for pin in self._project.requirements
+                if pin.role is Role.DEPENDENCY and (declared := catalogue.by_name.get(pin.name))
+                if move.name in [each.name for each in (declared, *catalogue.dependencies(declared))]
+            ]
+            pin = min(ways_in, key=lambda each: bool(each.group or each.optional), default=None)
+            if pin and pin.file not in self._project.files:
+                options.append("--all-packages")
+            if pin and (pin.group or pin.optional):
                 options.append(f"--group={pin.group}" if pin.group else f"--extra={pin.optional}")
-        return self._in_project("uv", "sync", "--inexact", *dict.fromkeys(options))
+        return options
 
-    def _brings(self, pin: Declared, moves: Sequence[Move]) -> bool:
-        """Say whether a requirement of a group or extra is how a package that moves came to be installed."""
-        catalogue = self._target.installation.catalogue
-        declared = catalogue.by_name.get(pin.name)
-        group = [
-            each for each in self._project.requirements if (each.group, each.optional) == (pin.group, pin.optional)
-        ]
-        if declared is None or not all(each.name in catalogue.by_name or each.marker for each in group):
-            return False
-        names = {pin.name, *(each.name for each in catalogue.dependencies(declared))}
-        return any(move.name in names for move in moves)
-
-    def _pixi(self, change: Unchecked, removed: Sequence[str], again: Sequence[Package]) -> list[Step]:
-        steps = [
-            self._in_project("pixi", verb, *(spec.rpartition("::")[2] for spec in specs))
-            for verb, specs in (("remove", removed), ("add", change.conda_install), ("update", change.conda_update))
-            if specs
-        ]
-        return [*steps, self._pixi_reinstall(each.name for each in again)] if again else steps
-
-    def _pixi_reinstall(self, names: Iterable[str]) -> Step:
-        return self._in_project("pixi", "reinstall", "--environment", self._project.environment, *names)
+    def _pixi(self, change: Unchecked) -> list[Step]:
+        commands = [command for each in change.remove if each.conda for command in self._lasting.remove(each)]
+        commands += self._lasting.add(_without_channels(change.conda_install), from_conda=True)
+        if again := [each for each in change.reinstall if each.conda]:
+            commands += self._lasting.reinstall(again, fresh=False)
+        update = Step(("pixi", "update", *change.conda_update), self._target.working_folder)
+        return [*self._here(commands), update] if change.conda_update else self._here(commands)
 
     def _short(self, path: str) -> str:
-        """Shorten a path from the folder in which the commands run."""
-        relative = path if self._target.is_image else path.removeprefix(f"{self._target.working_folder}/")
-        return relative if "/" in relative and not relative.startswith("-") else path
+        """Shorten a path from the folder in which pip and uv run."""
+        return self._tools.short(path) if self._target.working_folder == os.getcwd() else path
+
+
+def _without_channels(specs: Iterable[str]) -> list[str]:
+    """Drop the channel from conda's specs, since its URL may hold a token."""
+    return [spec.rpartition("::")[2] for spec in specs]
 
 
 def _same_release(package: Package) -> str:

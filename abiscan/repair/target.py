@@ -71,12 +71,6 @@ class Target:
     def is_system_python(self) -> bool:
         return not (self.folder or self.is_conda_prefix or self.installation.interpreter.venv is not None)
 
-    @property
-    def is_externally_managed(self) -> bool:
-        """Whether installers refuse it without an option, as PEP 668 has it."""
-        marker = f"{self.installation.interpreter.stdlib}/EXTERNALLY-MANAGED"
-        return self.is_system_python and self.installation.root.is_file(marker)
-
     def takes_wheel_of(self, package: Package) -> bool:
         """Say whether a wheel from an index may take a package's place."""
         return package.from_index and not package.is_python and not (package.conda and self.is_conda_prefix)

@@ -1,6 +1,7 @@
 """A plan, for a terminal."""
 
 import os
+import shutil
 import textwrap
 from collections.abc import Iterator, Sequence
 
@@ -17,6 +18,7 @@ from abiscan.report.escape import printable
 from abiscan.report.summary import nearby
 from abiscan.report.text import Paint, finding_lines, painter
 from abiscan.sources.index.settings import PYPI
+from abiscan.sources.index.uv import uv_program
 from abiscan.wording import counted, listed
 
 _WIDTH = 110
@@ -53,10 +55,12 @@ def command_lines(steps: Sequence[Step], target: Target, paint: Paint) -> Iterat
     """Yield commands to paste, never wrapped."""
     folder = os.getcwd()
     for step in steps:
-        if not target.is_image and (step.folder or target.working_folder) != folder:
-            folder = step.folder or target.working_folder
+        if not target.is_image and step.folder != folder:
+            folder = step.folder
             yield f"  {paint(join('cd', folder), 'command')}"
         line = str(step)
+        if step.words[0] == "uv" and not target.is_image and not shutil.which("uv"):  # as after `pipx install`
+            line = join(uv_program(), *step.words[1:])
         if target.installation.system.is_container:
             line = f"RUN {line}"
         elif _lacks_indexes(step, target):  # pasted without this, it would look for a private name on PyPI
