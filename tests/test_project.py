@@ -13,6 +13,7 @@ from abiscan.remedy.project import Conda, Tool, find_project
 from abiscan.roots.base import System
 from abiscan.roots.host import HostRoot
 from abiscan.sources.declarations import Role, as_specifier, read_declarations
+from abiscan.sources.local import select
 
 PYPROJECT = """\
 [project]
@@ -79,6 +80,15 @@ def test_a_project_does_not_claim_a_strangers_environment(tmp_path):
     prefix = make_venv(tmp_path / "elsewhere", "uv")
     assert project_of(prefix, cwd=tmp_path / "app").folder is None
     assert project_of(prefix, cwd=tmp_path / "app", UV_PROJECT_ENVIRONMENT=str(prefix)).tool is Tool.UV
+
+
+def test_a_project_that_was_named_claims_its_environment_from_any_folder(tmp_path):
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/pyproject.toml").write_text(PYPROJECT)
+    (tmp_path / "app/uv.lock").touch()
+    system = System(HostRoot(), {"UV_PROJECT_ENVIRONMENT": str(make_venv(tmp_path / "elsewhere", "uv"))}, "/")
+    [selection] = select(system, str(tmp_path / "app"), None)
+    assert find_project(Installation(selection)).tool is Tool.UV
 
 
 def test_members_of_a_workspace_declare_too(tmp_path):

@@ -14,11 +14,11 @@ class Substitute(NamedTuple):
 
 
 _DESKTOP = re.compile(r"lib(GL|glib-2\.0|gthread-2\.0|xcb|X11|Xext|Xrender|SM|ICE)\.so")
-_NO_WINDOWS = "which is the same but for windows such as cv2.imshow, and needs no desktop libraries"
+_NO_WINDOWS = "it needs no desktop libraries, and lacks only windows such as cv2.imshow"
 SUBSTITUTES = {
     "opencv-python": Substitute("opencv-python-headless", _DESKTOP, _NO_WINDOWS),
     "opencv-contrib-python": Substitute("opencv-contrib-python-headless", _DESKTOP, _NO_WINDOWS),
-    "psycopg2": Substitute("psycopg2-binary", re.compile(r"libpq\.so"), "which brings its own libpq", False),
+    "psycopg2": Substitute("psycopg2-binary", re.compile(r"libpq\.so"), "it brings its own libpq", False),
 }
 USUAL_PROJECT = {"cv2": "opencv-python", "psycopg2": "psycopg2"}  # behind the import name that a log shows
 

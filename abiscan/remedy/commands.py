@@ -3,11 +3,9 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
-from enum import Enum, auto
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from abiscan.data import system_libraries
 from abiscan.model import Fix
 from abiscan.remedy.actions import (
     Action,
@@ -23,6 +21,8 @@ from abiscan.remedy.actions import (
 )
 from abiscan.remedy.package import PLAIN, Package, project_of
 from abiscan.remedy.shell import join, quote, quote_for_dockerfile
+from abiscan.remedy.step import Place, Step
+from abiscan.remedy.system_commands import add_system_package, root_remark
 from abiscan.remedy.tools import Command, Installer, Tools
 from abiscan.roots.host import HostRoot
 from abiscan.wording import basename, listed
@@ -33,40 +33,6 @@ if TYPE_CHECKING:
 # A conda spec without a channel, which may be a URL with a token in it.
 _CONDA_SPEC = re.compile(r"\w[-\w.]*(?:[ =<>!~][-\w.*+,|=<>!~ ]*)?", re.ASCII)
 _FROM_SOURCE = ("--no-build-isolation", "--no-cache-dir")
-
-
-class _Manager(NamedTuple):
-    install: str
-    reinstall: str
-    unattended: str  # the options for a Dockerfile
-    search: str = ""  # finds the package that holds a file
-
-
-_MANAGERS = {
-    "apt": _Manager("apt-get install", "apt-get install --reinstall", "-y --no-install-recommends", "apt-file search"),
-    "apk": _Manager("apk add", "apk fix", "--no-cache"),
-    "dnf": _Manager("dnf install", "dnf reinstall", "-y", search="dnf provides"),
-    "microdnf": _Manager("microdnf install", "microdnf reinstall", "-y"),
-    "tdnf": _Manager("tdnf install", "tdnf reinstall", "-y", search="tdnf provides"),
-    "yum": _Manager("yum install", "yum reinstall", "-y", search="yum provides"),
-    "zypper": _Manager("zypper install", "zypper install --force", "-y", search="zypper search --provides"),
-}
-
-
-class _Place(Enum):
-    """Where a step's commands run. That matters only for an image."""
-
-    ENVIRONMENT = auto()
-    SOURCE = auto()  # the project that the image is built from
-    SHELL = auto()
-
-
-class _Step(NamedTuple):
-    summary: str
-    commands: Sequence[Command] = ()
-    remark: str = ""  # follows the summary, even where two steps are joined
-    place: _Place = _Place.ENVIRONMENT
-    variable: SetVariable | None = None  # to set after the commands
 
 
 def render(choices: Iterable[Iterable[Action]], tools: Tools) -> list[tuple[Fix, ...]]:
@@ -100,15 +66,15 @@ class _Writer:
                 searches += self._search(action)
         return tuple(dict.fromkeys(map(self._fix, [*steps, *searches[:1]])))
 
-    def _fix(self, step: _Step) -> Fix:
+    def _fix(self, step: Step) -> Fix:
         tools, summary = self._tools, step.summary
         lines = list(dict.fromkeys(join(*command) for command in step.commands))
         if step.variable and not (lines and tools.dockerfile):
             lines.append(_assignment(step.variable, tools))
         line = " && ".join(lines)
-        if not (step.commands and tools.dockerfile) or step.place is _Place.SHELL:
+        if not (step.commands and tools.dockerfile) or step.place is Place.SHELL:
             return Fix(summary + step.remark, line or None)
-        if step.place is _Place.SOURCE:
+        if step.place is Place.SOURCE:
             return Fix(f"{summary}, in the project that the image is built from{step.remark}", line)
         if step.variable:
             summary += f" ({_assignment(step.variable, tools)})"
@@ -121,7 +87,7 @@ class _Writer:
             summary += f", in the stage that builds the environment (this one has no {lacking})"
         return Fix(summary + step.remark, f"RUN {line}")
 
-    def _steps(self, action: Action) -> list[_Step]:
+    def _steps(self, action: Action) -> list[Step]:
         match action:
             case Install():
                 return [self._install(action)]
@@ -136,13 +102,13 @@ class _Writer:
             case Rebuild():
                 return [self._rebuild(action)]
             case AddSystemPackage():
-                return self._add_system_package(action)
+                return add_system_package(action, self._tools)
             case SetVariable():
-                return [_Step(_describe_change(action), variable=action)]
+                return [Step(_describe_change(action), variable=action)]
             case Manual():
                 return [self._manual(action)]
 
-    def _with_pip(self, summary: str, like: Package | None, *arguments: str) -> _Step:
+    def _with_pip(self, summary: str, like: Package | None, *arguments: str) -> Step:
         """Make a step of `pip install`, and say what it takes for that to run."""
         tools, remark = self._tools, ""
         builds = [each for each in arguments if re.search(r"==[\w.]+\+\w", each)]
@@ -154,31 +120,31 @@ class _Writer:
             remark += "; get uv first, as this environment has no installer"
         if tools.is_externally_managed and not tools.dockerfile and not (like and like.target):
             remark += "; this Python is the system's, so a venv would be safer"
-        return _Step(summary, tools.install(like, *arguments), remark)
+        return Step(summary, tools.install(like, *arguments), remark)
 
-    def _with_conda(self, summary: str, verb: str, specs: Sequence[str], *options: str) -> _Step:
+    def _with_conda(self, summary: str, verb: str, specs: Sequence[str], *options: str) -> Step:
         if not all(map(_CONDA_SPEC.fullmatch, specs)):
-            return _Step(summary)
-        return _Step(summary, [self._tools.conda(verb, list(specs), *options)])
+            return Step(summary)
+        return Step(summary, [self._tools.conda(verb, list(specs), *options)])
 
     def _lasting(
-        self, plain: _Step, like: Package | None, by_tool: Callable[["ProjectCommands"], list[Command]]
-    ) -> _Step:
+        self, plain: Step, like: Package | None, by_tool: Callable[["ProjectCommands"], list[Command]]
+    ) -> Step:
         """Put the project's own commands in the place of an installer's, where it has any."""
         if self._project is None or not plain.commands or (like and like.target):
             return plain
         commands = by_tool(self._project)
-        return _Step(plain.summary, commands, place=_Place.SOURCE) if commands else plain
+        return Step(plain.summary, commands, place=Place.SOURCE) if commands else plain
 
-    def _declare(self, plain: _Step, like: Package | None, requirements: Sequence[str], from_conda: bool) -> _Step:
+    def _declare(self, plain: Step, like: Package | None, requirements: Sequence[str], from_conda: bool) -> Step:
         """Make a step that installs requirements last, and name the pins in its way."""
         if self._project is None:
             return plain
         step = self._lasting(plain, like, lambda project: project.add(requirements, from_conda))
         pins = self._project.pins_against(requirements)
-        return step._replace(remark=self._project.remark(pins, step.place is _Place.SOURCE) + step.remark)
+        return step._replace(remark=self._project.remark(pins, step.place is Place.SOURCE) + step.remark)
 
-    def _install(self, action: Install) -> _Step:
+    def _install(self, action: Install) -> Step:
         like, requirements, summary = action.replaces or action.user, action.requirements, _describe_install(action)
         if like and like.conda:
             name = like.conda.name
@@ -187,14 +153,14 @@ class _Writer:
         step = self._declare(self._with_pip(summary, like, *requirements), like, requirements, from_conda=False)
         return step._replace(variable=action.then)
 
-    def _install_from_conda(self, action: InstallFromConda) -> _Step:
+    def _install_from_conda(self, action: InstallFromConda) -> Step:
         names = listed(map(project_of, action.specs))
         summary = (
             f"install the {names} that {action.user} was built for" if action.user else f"install {names} from conda"
         )
         return self._declare(self._with_conda(summary, "install", action.specs), None, action.specs, from_conda=True)
 
-    def _upgrade(self, action: Upgrade) -> _Step:
+    def _upgrade(self, action: Upgrade) -> Step:
         packages, keep = action.packages, action.keep
         like, names = packages[0], [package.name for package in packages]
         if keep:
@@ -204,7 +170,7 @@ class _Writer:
         else:
             summary = f"upgrade {listed(names)}, in case a later release mends this"
         if not all(package.from_index for package in packages):
-            return _Step(summary)
+            return Step(summary)
         held = [f"{keep.name}=={keep.version}"] if keep and keep.from_index else []
         if like.conda:
             held, plain = [], self._with_conda(summary, "update", [(each.conda or each).name for each in packages])
@@ -216,22 +182,22 @@ class _Writer:
             return plain
         step = self._lasting(plain, like, lambda project: project.upgrade(packages, held))
         return step._replace(
-            remark=self._project.remark(self._project.caps(packages), step.place is _Place.SOURCE) + step.remark
+            remark=self._project.remark(self._project.caps(packages), step.place is Place.SOURCE) + step.remark
         )
 
-    def _search(self, action: Upgrade) -> list[_Step]:
+    def _search(self, action: Upgrade) -> list[Step]:
         """Point to the command that can tell whether a release fits, which no scan can."""
         installation, like = self._tools.installation, action.packages[0]
         summary = f"find out whether any release of {_names(action.packages)} loads with {action.keep or action.suits}"
         if installation is None:
-            return [_Step(f"{summary}, in that environment", [("abiscan", "fix")])]
+            return [Step(f"{summary}, in that environment", [("abiscan", "fix")])]
         if not isinstance(installation.root, HostRoot) or like.target:
-            return [_Step(f"{summary}: run `abiscan fix` on the same target")]
+            return [Step(f"{summary}: run `abiscan fix` on the same target")]
         interpreter = installation.interpreter
         target = self._tools.python if interpreter.venv is None else interpreter.prefix
-        return [_Step(summary, [("abiscan", "fix", self._tools.relative(target))], place=_Place.SHELL)]
+        return [Step(summary, [("abiscan", "fix", self._tools.relative(target))], place=Place.SHELL)]
 
-    def _reinstall(self, action: Reinstall) -> list[_Step]:
+    def _reinstall(self, action: Reinstall) -> list[Step]:
         batches: dict[tuple[str, str], list[Package]] = {}
         conda, by_hand = [], []
         for package in action.packages:
@@ -251,94 +217,53 @@ class _Writer:
             plain = parts[0]._replace(commands=[command for part in parts for command in part.commands])
             steps.append(self._lasting(plain, packages[0], lambda project: project.reinstall(packages, action.fresh)))
         if outside := [each for each in by_hand if each.is_outside]:
-            steps.append(_Step(f"get a build of {_names(outside)} for this system, from where it came"))
+            steps.append(Step(f"get a build of {_names(outside)} for this system, from where it came"))
         by_hand = [each for each in by_hand if not each.is_outside]
         if by_hand and self._tools.python:
-            steps.append(_Step(f"install {_names(by_hand)} again on this system, from where it came"))
+            steps.append(Step(f"install {_names(by_hand)} again on this system, from where it came"))
         elif by_hand:
             how = "with the Python that runs it (pip's --force-reinstall --no-cache-dir)"
-            steps.append(_Step(f"reinstall {_names(by_hand)} on that system, {how}"))
+            steps.append(Step(f"reinstall {_names(by_hand)} on that system, {how}"))
         return steps
 
-    def _remove(self, action: Remove) -> list[_Step]:
-        project, commands, remark, place = self._project, [], "", _Place.ENVIRONMENT
+    def _remove(self, action: Remove) -> list[Step]:
+        project, commands, remark, place = self._project, [], "", Place.ENVIRONMENT
         if all(PLAIN.fullmatch(package.name) for package in action.packages):
             for package in action.packages:
                 by_tool = project.remove(package) if project else []
                 commands += by_tool or self._tools.uninstall(package)
-                place = _Place.SOURCE if by_tool else place
+                place = Place.SOURCE if by_tool else place
         if project:
-            remark = project.remark(project.declarations(action.packages), by_tool=place is _Place.SOURCE)
-        summary, reason = f"remove {_names(action.packages)}", f", {action.reason}" if action.reason else ""
+            remark = project.remark(project.declarations(action.packages), by_tool=place is Place.SOURCE)
+        summary, reason = f"remove {_names(action.packages)}", f"; {action.reason}" if action.reason else ""
         if action.then is None:
-            return [_Step(summary + reason, commands, remark, place)]
+            return [Step(summary, commands, reason + remark, place)]
         first, *rest = self._steps(action.then)
         # Half of it would leave the environment worse off.
         both = [*commands, *first.commands] if commands and first.commands else []
-        return [_Step(f"{summary} and {first.summary}{reason}", both, remark + first.remark, place), *rest]
+        return [Step(f"{summary} and {first.summary}", both, reason + remark + first.remark, place), *rest]
 
-    def _rebuild(self, action: Rebuild) -> _Step:
+    def _rebuild(self, action: Rebuild) -> Step:
         package, against = action.package, action.against
         if isinstance(against, Package):
             against = f"the installed {against.name}"
         summary = f"rebuild {package.name} from its source against {against}"
         if package.conda or package.is_outside:
-            return _Step(summary)
+            return Step(summary)
         if not package.can_be_rebuilt:
-            return _Step(f"{summary}, with {' '.join(_FROM_SOURCE)}")
+            return Step(f"{summary}, with {' '.join(_FROM_SOURCE)}")
         if package.from_index:
             summary += ", if the index has its source"
         no_wheel = [f"--no-binary={package.name}"] if package.from_index else []
         release = _same_release(package).partition("+")[0] if package.from_index else package.source
         return self._with_pip(summary, package, "--force-reinstall", "--no-deps", *_FROM_SOURCE, *no_wheel, release)
 
-    def _add_system_package(self, action: AddSystemPackage) -> list[_Step]:
-        tools = self._tools
-        system, steps = tools.system, []
-        manager, packages = _MANAGERS.get(system.manager or ""), system.packages(action.sonames, action.links)
-        cells = [each.split() for each in packages.values() if each]
-        names = list(dict.fromkeys([*(cell[0] for cell in cells), *(name for cell in cells for name in cell)]))
-        if manager and names and not tools.has_shell:
-            supplied = listed(basename(soname) for soname, package in packages.items() if package)
-            how = f"install {listed(names)} in a stage that has, and copy {supplied} and what that needs from there"
-            steps.append(_Step(f"this image has no shell or package manager: {how}"))
-        elif manager and names:
-            verb = manager.reinstall if action.reinstall else manager.install
-            options = manager.unattended.split() if tools.dockerfile else []
-            commands = [(*tools.sudo, *verb.split(), *options, *names)]
-            if system.manager == "apt" and self._lacks_package_lists():
-                commands.insert(0, (*tools.sudo, "apt-get", "update"))
-            summary = "install from the system's packages" + ("" if tools.python else " (Debian's names)")
-            steps.append(_Step(summary, commands, self._as_root()))
-        if unknown := [basename(soname) for soname, package in packages.items() if not package]:
-            hints = [f"`{manager.search}` finds it"] if manager and manager.search else []
-            if row := system_libraries.exactly(unknown[0]):
-                hints += [f"on Debian {number} it is {name.split()[0]}" for number, name in row.debian.items() if name][
-                    -1:
-                ]
-            remark = f" ({'; '.join(hints)})" if hints else ""
-            steps.append(_Step(f"install the package that supplies {listed(unknown)}", remark=remark))
-        return steps
-
-    def _lacks_package_lists(self) -> bool:
-        installation = self._tools.installation
-        if installation is None:
-            return False
-        return self._tools.dockerfile or not any(
-            "_Packages" in each for each in installation.root.names("/var/lib/apt/lists")
-        )
-
-    def _as_root(self) -> str:
-        installation = self._tools.installation
-        is_other_user = installation is not None and installation.root.as_superuser() is not installation.root
-        return ", as root, before the USER line" if self._tools.dockerfile and is_other_user else ""
-
-    def _manual(self, action: Manual) -> _Step:
+    def _manual(self, action: Manual) -> Step:
         if not action.command:
-            return _Step(action.words)
+            return Step(action.words)
         if action.as_root:
-            return _Step(action.words, [(*self._tools.sudo, *action.command)], self._as_root())
-        return _Step(action.words, [action.command], place=_Place.SHELL if action.in_shell else _Place.ENVIRONMENT)
+            return Step(action.words, [(*self._tools.sudo, *action.command)], root_remark(self._tools))
+        return Step(action.words, [action.command], place=Place.SHELL if action.in_shell else Place.ENVIRONMENT)
 
 
 def _describe_install(action: Install) -> str:

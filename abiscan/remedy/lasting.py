@@ -170,7 +170,7 @@ class ProjectCommands:
         if place == ".":
             return (project.tool.value, verb, *arguments)
         if project.tool is Tool.PIPENV:
-            return ("env", f"PIPENV_PIPFILE={place}/Pipfile", "pipenv", verb, *arguments)
+            return ("env", "-C", place, "pipenv", verb, *arguments)
         if project.tool is Tool.PIXI and project.files:
             place = f"{place}/{posixpath.basename(project.files[0])}"
         return (project.tool.value, verb, _FOLDER_OPTIONS[project.tool], place, *arguments)

@@ -48,7 +48,7 @@ _LOCKING = {
     Tool.UV: ("uv.lock", ("pyproject.toml",)),
     Tool.POETRY: ("poetry.lock", ("pyproject.toml",)),
     Tool.PDM: ("pdm.lock", ("pyproject.toml",)),
-    Tool.PIPENV: ("Pipfile.lock", ("Pipfile",)),
+    Tool.PIPENV: ("Pipfile.lock", ("Pipfile", "pyproject.toml")),
     Tool.PIXI: ("pixi.lock", ("pixi.toml", "pyproject.toml")),
 }
 
@@ -112,6 +112,8 @@ def find_project(installation: Installation) -> Project:
 
     if folder and (tool := _locking_tool(system, folder, prefix, installers)):
         lock, files = _LOCKING[tool]
+        if tool is Tool.PIPENV and not root.is_file(f"{folder}/{lock}"):
+            lock = "pylock.toml"
         name = posixpath.basename(prefix) if tool is Tool.PIXI else ""
         return Project(root, tool, folder, _existing(root, folder, files)[:1], f"{folder}/{lock}", conda, name)
     if conda and installation.interpreter.venv is None:
@@ -129,6 +131,8 @@ def _existing(root: Root, folder: str | None, names: tuple[str, ...]) -> tuple[s
 def _candidates(installation: Installation) -> Iterator[str]:
     """Yield the folders that could be an environment's project: around it, around the user, or installed in it."""
     system, prefix = installation.system, installation.interpreter.prefix
+    if installation.project:
+        yield installation.project
     yield from islice(ancestors(prefix), 1, 1 + _DEEPEST_PREFIX)
     if named := system.root.text(f"{prefix}/.project").strip():  # Pipenv and virtualenvwrapper write it
         yield named
@@ -162,7 +166,8 @@ def _locking_tool(system: System, folder: str, prefix: str, installers: set[str]
         return Tool.POETRY
     if Tool.PDM in locks and ("pdm" in installers or root.is_file(f"{folder}/.pdm-python")):
         return Tool.PDM
-    if Tool.PIPENV in locks and root.is_file(f"{prefix}/.project"):
+    is_pipenvs = Tool.PIPENV in locks or "tool.pipenv" in root.text(f"{folder}/pyproject.toml")
+    if is_pipenvs and root.is_file(f"{prefix}/.project"):
         return Tool.PIPENV
     return None
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from abiscan.data.suppliers import cuda_release, cuda_supplier, stem
 from abiscan.data.usual_answers import origin_of, series_of
 from abiscan.diagnosis.cause import Cause, Words
-from abiscan.diagnosis.causes.absent import Absent as Absent
 from abiscan.diagnosis.logged import Logged
 from abiscan.diagnosis.lookup import Copy, Generation, Lookup
 from abiscan.diagnosis.problems import Problem
