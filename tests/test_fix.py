@@ -260,6 +260,17 @@ def test_a_partial_cure_is_kept_and_is_no_success(user, public, workshop):
     assert user.fix("--ignore", "hopeless").returncode == 0
 
 
+def test_a_fault_that_was_hidden_behind_another_does_not_count_against_the_cure(user, public, workshop):
+    public.add(workshop.addon("1.0", 2, name="late", source="import addon\nfrom .extra import _core"))
+    user.uv_install("addon==1.0", "late", "engine==2.0")
+    module = next(user.site.glob("late/*.so"))
+    (user.site / "late/extra").mkdir()
+    (user.site / "late/extra" / module.name).write_bytes(module.read_bytes().replace(b"libengine", b"libabsent"))
+    assert "libabsent" not in command(user.venv).stdout
+    done = user.fix("--apply", "--yes")
+    assert done.returncode == 1 and "libabsent.so" in done.stdout and user.imports("addon")
+
+
 def test_a_damaged_cache_is_passed_over(user):
     user.run("uv", "pip", "install", "--link-mode=hardlink", "addon==2.0", "engine==2.0")
     os.truncate(next(user.site.glob("addon/*.so")), 2000)
@@ -398,9 +409,11 @@ def test_a_target_folder_is_cured_in_place(user):
 
 
 def two_moves(user, public, workshop, installer="pip"):
-    """Break an environment so that its cure replaces one package and adds others."""
+    """Break an environment so that its cure replaces one package, and adds others that overwrite a file."""
     public.add(workshop.addon("2.0", 2, requires=["engine", "a-helper", "helper"]), day="2022-02-01")
-    public.add(workshop.wheel("a-helper", "1.0", {"a_helper/__init__.py": b""}))
+    public.add(
+        workshop.wheel("a-helper", "1.0", {"a_helper/__init__.py": b"", "engine/__init__.py": b"# not engine's"})
+    )
     public.add(workshop.wheel("helper", "1.0", {"helper/__init__.py": b"", "blocked/__init__.py": b""}))
     getattr(user, f"{installer}_install")("addon==1.0", "engine==2.0")
 

@@ -54,7 +54,7 @@ class Transaction:
     """One application of a plan. Until it is closed, it can be undone."""
 
     def __init__(self, target: Target, plan: Plan) -> None:
-        self._target, self._plan, self._speller = target, plan, Speller(target, plan)
+        self._target, self._speller = target, Speller(target, plan)
         project = target.project
         names = {move.name for move in plan.moves}
         names |= {
@@ -63,7 +63,7 @@ class Transaction:
         files = {*project.files, *(pin.file for pin in project.requirements), project.lock} if project.is_locked else ()
         self._releases = self._installed()
         self._conda_records = {each: _conda_url(target.prefix, each) for each in sorted(self._conda_installed())}
-        self._snapshot = Snapshot(target.site, target.prefix, names, filter(None, files))
+        self._snapshot = Snapshot(target.site, target.prefix, names, plan.new_files, filter(None, files))
 
     def close(self) -> None:
         self._snapshot.discard()
@@ -82,7 +82,7 @@ class Transaction:
                 os.unlink(self._conda_list)
         with _undisturbed():
             try:
-                self._snapshot.restore(self._plan.new_files)
+                self._snapshot.restore()
             except OSError as error:
                 _say(f"cannot put back {error.filename}: {error.strerror}")
         return needed or self._attempt(self._way_back)

@@ -20,8 +20,11 @@ def distributions_of(site: str) -> list[Distribution]:
 class Snapshot:
     """Hard links to the files of some distributions. Installers replace a file and never write into it."""
 
-    def __init__(self, site: str, prefix: str, names: Collection[str], project_files: Iterable[str]) -> None:
-        self._site, self._prefix, self._names = site, prefix, names
+    def __init__(
+        self, site: str, prefix: str, names: Collection[str], arriving: Collection[str], project_files: Iterable[str]
+    ) -> None:
+        """`arriving` are the files of the new wheels. They may overwrite another package's, or be left unrecorded."""
+        self._site, self._prefix, self._names, self._arriving = site, prefix, names, arriving
         self._entries = set(os.listdir(site))
         self._texts = {path: _content(path) for path in project_files}
         self.folder = tempfile.mkdtemp(prefix=".abiscan-", dir=prefix)  # on the same filesystem
@@ -29,7 +32,8 @@ class Snapshot:
         try:
             for distribution in distributions_of(site):
                 if distribution.name in names:
-                    self._keep(distribution)
+                    self._keep(self._files(distribution))
+            self._keep(arriving)
         except BaseException:
             self.discard()
             raise
@@ -37,8 +41,8 @@ class Snapshot:
     def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def restore(self, arriving: Iterable[str]) -> None:
-        """Put all back. `arriving` are the files of the new wheels, which a broken install leaves without a record."""
+    def restore(self) -> None:
+        """Put back the project's files and the former distributions, and remove the new ones."""
         for path, content in self._texts.items():
             if content is None:
                 _remove(path)
@@ -48,7 +52,7 @@ class Snapshot:
         present = distributions_of(self._site)
         others = {path for each in present if each.name not in self._names for path in each.files()}
         recorded = [path for each in present if each.name in self._names for path in self._files(each)]
-        unwanted = {*recorded, *arriving} - others - self._kept.keys()
+        unwanted = {*recorded, *self._arriving} - others - self._kept.keys()
         for path in unwanted:
             _remove(path)
         for path, copy in self._kept.items():
@@ -60,8 +64,8 @@ class Snapshot:
             if name.startswith("~"):  # where pip puts a package while it replaces it
                 shutil.rmtree(f"{self._site}/{name}", ignore_errors=True)
 
-    def _keep(self, distribution: Distribution) -> None:
-        for path in self._files(distribution):
+    def _keep(self, paths: Iterable[str]) -> None:
+        for path in paths:
             if path not in self._kept and os.path.lexists(path) and not os.path.isdir(path):
                 copy = self._kept[path] = f"{self.folder}/{len(self._kept)}"
                 try:

@@ -91,7 +91,7 @@ def _table(plan: Plan, target: Target, paint: Paint) -> list[str]:
     rows = [*map(_row, plan.moves), *(row for change in plan.unchecked for row in _unchecked_rows(change, target))]
     cells = [[printable(cell) for cell in row] for row in rows]
     for row, above in zip(cells[:0:-1], cells[-2::-1], strict=True):
-        if row[3] == above[3]:
+        if row[3] == above[3] and len(row[3]) > _NARROWEST_REASON:
             row[3] = "likewise"
     taken = sum(max(len(row[column]) for row in cells) + 4 for column in range(3))
     for row in cells:
