@@ -127,7 +127,8 @@ def _scan(selection: "Selection", exhaustive: bool = False) -> "Scan":
     """Decide how each native file fares. Every scan starts here."""
     from abiscan.environment.installation import Installation
     from abiscan.python.runtime import Runtime
-    from abiscan.scanner.pruning import Exhaustive, Pruning
+    from abiscan.scanner.policy import Exhaustive
+    from abiscan.scanner.pruning import Pruning
     from abiscan.scanner.run import scan_environment
 
     return scan_environment(Runtime(Installation(selection)), Exhaustive if exhaustive else Pruning)

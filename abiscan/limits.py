@@ -18,4 +18,6 @@ VALUE_CHARACTERS = 1 << 16
 PATH_PARTS = 256
 GLOB_FOLDERS = 500
 
+# How many files may lie between an opener and a statement that calls it, each wrapping it in a function of its own.
+LEAD_HOPS = 1
 RELEVANT_NAMES = 2000  # the names in one file that are known to lead to a library

@@ -1,7 +1,8 @@
 """The one table of the ways in which Python code reaches the loader."""
 
-import re
 from enum import Enum, auto
+
+from stringzilla import contains
 
 
 class Opener(Enum):
@@ -36,11 +37,11 @@ OPENERS = {
 
 # Making a cffi object opens nothing by itself.
 WORDS = sorted({name.rpartition(".")[2] for name, kind in OPENERS.items() if kind is not Opener.FFI})
-_ANY_WORD = re.compile("|".join(WORDS).encode())
+_ENCODED = [word.encode() for word in WORDS]
 
 
 def mentions_opener(data: bytes) -> bool:
-    """Say whether source text names one of the openers. Three plain searches spare most files the slow one."""
-    if b"ctypes" in data or b"dlopen" in data or b"_library" in data:
-        return _ANY_WORD.search(data) is not None
+    """Say whether source text names one of the openers. Every source file is searched, so with SIMD instructions."""
+    if contains(data, b"ctypes") or contains(data, b"dlopen") or contains(data, b"_library"):
+        return any(contains(data, word) for word in _ENCODED)
     return False

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from functools import cached_property
 
+from stringzilla import contains
+
 from abiscan.elf.blob import find_all
 from abiscan.elf.extents import read_only_data
 from abiscan.elf.layout import MAX_TABLE_BYTES, ElfError, Layout
@@ -20,11 +22,11 @@ class Constants:
         self.size = sum(extent.size for extent in self._extents)
 
     def __contains__(self, text: bytes) -> bool:
-        return any(text in piece for _, piece in self._pieces())
+        return any(contains(piece, text) for _, piece in self._pieces())
 
     def near(self, text: bytes) -> bytes:
         """Return the pieces that hold some text, so that a large file is read once for many searches."""
-        return b"\0".join([piece for _, piece in self._pieces() if text in piece])
+        return b"\0".join([piece for _, piece in self._pieces() if contains(piece, text)])
 
     def addresses(self, text: bytes) -> Iterator[int]:
         """Yield the address of each copy of some text."""

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from abiscan.data.openers import mentions_opener
 from abiscan.python.finder import Finder, Spec
 from abiscan.python.text import (
     Import,
@@ -49,7 +48,6 @@ class Outline(NamedTuple):
     statements: list[Import]  # its own, outside functions
     effect: Effect  # whatever else it may import
     importing_calls: dict[str, bool]  # the functions that it calls and that import, and whether each call differs
-    mentions_opener: bool
 
 
 class _File(NamedTuple):
@@ -58,7 +56,6 @@ class _File(NamedTuple):
     top_level: bytes
     statements: list[Import]
     imported_names: bytes  # the words that follow `import` in those statements, between spaces
-    mentions_opener: bool
 
     def imports(self, name: bytes) -> bool:
         """Say whether a name stands, as a whole word, in what the file imports."""
@@ -91,7 +88,7 @@ class Outlines:
             data = self._data(path)
             statements = imports_in(code := top_level(data))
             names = b" ".join([b"", *[each.names for each in statements], b""]).translate(_TO_SPACES)
-            self._files[path] = _File(path, package_of(spec), code, statements, names, mentions_opener(data))
+            self._files[path] = _File(path, package_of(spec), code, statements, names)
         return self._files[path]
 
     def _outline(self, file: _File) -> Outline:
@@ -103,7 +100,7 @@ class Outlines:
                 effects.append(effect)
             if effect.imports_argument:
                 effects.append(_effect_of_arguments(file.top_level, call, file.package))
-        return Outline(file.statements, _together(effects), importing, file.mentions_opener)
+        return Outline(file.statements, _together(effects), importing)
 
     def _calls_to_look_into(self, file: _File) -> list[tuple[bytes, bool]]:
         """Return the calls of the file's own functions, and then the other calls that are made for their effect."""

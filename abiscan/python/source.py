@@ -10,12 +10,15 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
+from stringzilla import find
+
 from abiscan import limits
 from abiscan.data.openers import mentions_opener
 
 _MARK = "\x1a"  # stands for a backslash while a statement is parsed
 _START_OR_STRING = re.compile(rb"\n(?![\s#)\]}]|(?:else|elif|except|finally)\b)|\"\"\"|'''")
 _DEFINITION = re.compile(rb"(?:async[ \t]+)?(?:def|class)[ \t]+([\w\x80-\xff]+)|@")
+_INDENTED_DEF = re.compile(rb"\n([ \t]+)(?:async )?def[ \t]+([\w\x80-\xff]+)")
 _GLOBAL = re.compile(rb"global[ \t]+([\w, \t]+)")
 _AFTER_BINDING = re.compile(
     rb"\s*(?:[-+|/]?=(?!=)|[:,\[]|[)\]]\s*=(?!=)|\.\w+\s*=(?!=)|\.(?:append|extend|insert|update|add|remove|pop)\b|in\b)"
@@ -83,6 +86,19 @@ class Source:
     def is_class(self, number: int) -> bool:
         return bool(self.defined_name(number)) and self.data.startswith(b"class", self.starts[number])
 
+    def method_at(self, number: int, at: int) -> str | None:
+        """Return the method of a class that holds some place in the file; None for its header or its own body."""
+        start = self.starts[number]
+        first = _INDENTED_DEF.search(self.data, start, at)
+        if first is None:
+            return None
+        indent = first[1]
+        line_start = self.data.rfind(b"\n", start, at) + 1
+        found = max(self.data.rfind(b"\n%b%b " % (indent, word), start, at) for word in (b"def", b"async def"))
+        method = _INDENTED_DEF.match(self.data, found)
+        is_inside = self.data.startswith((indent + b" ", indent + b"\t"), line_start) or found + 1 == line_start
+        return method[2].decode("utf-8", "replace") if method and is_inside else None
+
     def tree(self, number: int) -> list[ast.stmt] | None:
         """Parse a statement. Returns None where that cannot be done."""
         if number not in self._trees:
@@ -115,23 +131,24 @@ class Source:
 
     def mentions(self, word: str) -> set[int]:
         """Return the statements whose text has a word."""
-        return {number for number, _ in self._uses(word.encode("utf-8", "replace"))}
+        return {number for number, _ in self.uses(word)}
 
-    def _uses(self, word: bytes) -> Iterator[tuple[int, int]]:
+    def uses(self, name: str) -> Iterator[tuple[int, int]]:
         """Yield each whole-word use: the number of its statement, and its place in the file."""
-        data, at = self.data, self.data.find(word) if word else -1
+        word = name.encode("utf-8", "replace")
+        data, at = self.data, find(self.data, word) if word else -1
         while at >= 0:
             end = at + len(word)
             starts_word = at == 0 or data[at - 1] not in _WORD_BYTES
             if starts_word and (end == len(data) or data[end] not in _WORD_BYTES):
                 yield bisect_right(self.starts, at) - 1, at
-            at = data.find(word, end)
+            at = find(data, word, end) if end < len(data) else -1
 
     @cached_property
     def declared_global(self) -> dict[str, list[int]]:
         """Each name in a `global` statement, with the functions that have one."""
         found: dict[str, list[int]] = {}
-        for match in _GLOBAL.finditer(self.data):
+        for match in _GLOBAL.finditer(self.data) if find(self.data, b"global") >= 0 else ():
             for name in match[1].replace(b",", b" ").split():
                 found.setdefault(name.decode(), []).append(bisect_right(self.starts, match.start()) - 1)
         return found
@@ -141,7 +158,7 @@ class Source:
         if name not in self._binders:
             word = name.encode("utf-8", "replace")
             found: dict[int, None] = {}
-            for number, at in self._uses(word):
+            for number, at in self.uses(name):
                 if number not in found and self._may_bind(number, name, at, at + len(word)):
                     found[number] = None
             self._binders[name] = list(found)

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from stringzilla import contains, find
+
 _NAME = rb"[\w\x80-\xff]+"
 _DOTTED = rb"[\w.\x80-\xff]+"
 # The lines that go on with a statement: indented ones, comments, and the ends of brackets and strings.
@@ -18,6 +20,10 @@ _LISTED_NAMES = rb"\([^)#]*(?:#[^\n]*\n[^)#]*)*|[^\n#;\\]*(?:\\\r?\n[^\n#;\\]*)*
 _STATEMENT = rb"(?:from[ \t]*(%b)[ \t\\\r\n]+)?import\b[ \t]*(%b)" % (_DOTTED, _LISTED_NAMES)
 _IMPORT_AT_LINE_START = re.compile(rb"\n([ \t]*)" + _STATEMENT)
 _IMPORT_INSIDE_LINE = re.compile(rb"([;:])[ \t]*" + _STATEMENT)
+_RUN_OF_IMPORTS = re.compile(
+    rb"(?:[ \t\r\n]*(?:from|import)\b[^\n(\\]*(?:\\\r?\n[^\n(\\]*)*(?:\([^)#]*(?:#[^\n]*\n[^)#]*)*\))?)+"
+)
+_OTHER_IMPORT = re.compile(rb"import_module\(|__import__\(|[;:][ \t]*(?:import|from)\b")
 _ALIAS = re.compile(r"#[^\n]*|([\w.]+|\*)(?:\s+as\s+(\w+))?")
 
 # Matched against the reversed text: a search that starts at the bracket is many times faster.
@@ -38,9 +44,29 @@ def top_level(data: bytes) -> bytes:
     return b"".join([*_TOP_LEVEL.findall(b"\n" + data), b"\n"])
 
 
+def import_lines(data: bytes) -> bytes:
+    """Return the lines of a file that may import something. With a computed import, its top-level code counts too."""
+    pieces, at, is_dynamic = [], find(data, b"import"), False
+    while at >= 0:
+        start = data.rfind(b"\n", 0, at) + 1
+        if data.endswith(b"\\\n", 0, start):
+            start = data.rfind(b"\n", 0, start - 1) + 1
+        match = _RUN_OF_IMPORTS.match(data, start)
+        end = match.end() if match else at
+        if end > at:
+            pieces.append(data[start:end])
+        else:
+            end = data.find(b"\n", at) + 1 or len(data)
+            if _OTHER_IMPORT.search(line := data[start:end]):
+                pieces.append(line)
+                is_dynamic = is_dynamic or b"import_" in line
+        at = find(data, b"import", end) if end < len(data) else -1
+    return b"".join([*pieces, top_level(data) if is_dynamic else b"\n"])
+
+
 def defines(code: bytes, name: bytes) -> bool:
     """Say whether top-level code defines a function or class."""
-    return b"\ndef %b\n" % name in code or b"\nclass %b\n" % name in code
+    return bool(contains(code, b"\ndef %b\n" % name) or contains(code, b"\nclass %b\n" % name))
 
 
 def imports_in(code: bytes) -> list[Import]:
@@ -81,7 +107,7 @@ def definition(data: bytes, name: bytes, method: bytes = b"") -> bytes:
 def _line_starting(data: bytes, text: bytes) -> int:
     if data.startswith(text):
         return 0
-    at = data.find(b"\n" + text)
+    at: int = find(data, b"\n" + text)
     return at + 1 if at >= 0 else -1
 
 

@@ -7,7 +7,7 @@ from _thread import allocate_lock
 from collections import OrderedDict
 
 from abiscan.elf.blob import Blob
-from abiscan.roots.base import Kind, Listing, Root, Stat
+from abiscan.roots.base import MAX_TEXT_BYTES, Kind, Listing, Root, Stat
 
 MAX_OPEN_FILES = 32
 _KINDS = {stat.S_IFREG: Kind.FILE, stat.S_IFDIR: Kind.DIRECTORY}
@@ -64,6 +64,17 @@ class HostRoot(Root):
             raise OSError(errno.EINVAL, f"Is a {Kind.SPECIAL.value}", path)
         self.pread(path, 0, 0)
         return _HostFile(self, path, found.st_size)
+
+    def read(self, path: str) -> bytes:
+        """Read a whole file with no more calls than it takes, since a scan reads every source file."""
+        found = os.stat(_checked(path))
+        if not stat.S_ISREG(found.st_mode) or found.st_size > MAX_TEXT_BYTES:
+            return super().read(path)
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            return os.read(descriptor, found.st_size)
+        finally:
+            os.close(descriptor)
 
     def may_read(self, path: str) -> bool:
         return os.access(path, os.R_OK) or super().may_read(path)  # the first is cheaper

@@ -1,12 +1,13 @@
 """The native modules that import cannot find: foreign ones, deleted ones, and those that were never built."""
 
-import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from abiscan.loader.objects import Fault
+from abiscan.python.finder import Spec
 from abiscan.python.results import ModuleFault, Observation
 from abiscan.python.runtime import Runtime
+from abiscan.python.text import named_modules
 from abiscan.scanner.claims import Claims
 
 _LEFT_BY_A_BUILD = (".pyi", ".pyx", ".pxd", ".c", ".cc", ".cpp", ".cxx", ".cu", ".f90", ".pyf")
@@ -22,44 +23,84 @@ class AbsentModules:
             for each in claims.absent
             if each.module
         }
+        self._built = {name.partition(".")[0] for name in (*claims.found, *self.recorded)}
+        self._unbuilt: dict[str, set[str]] = {}
         self._by_package: dict[str, set[str]] = {}
         for name in self.recorded:
             package, _, last = name.rpartition(".")
             self._by_package.setdefault(package, set()).add(last)
-        self._built = {name.partition(".")[0] for name in (*claims.found, *self.recorded)}
 
     def get(self, name: str) -> Observation | None:
         """Say why import cannot find a module, if it is a native one."""
         if name in self.recorded:
             return self.recorded[name]
-        return _never_built(name) if self._was_never_built(name) else None
-
-    def recorded_in(self, package: str) -> set[str]:
-        """Return the last part of each absent module of a package that a file or a record names."""
-        return self._by_package.get(package, set())
-
-    def may_be_unbuilt(self, last: str, stems: set[str]) -> bool:
-        """Say quickly whether a private name is worth asking `get` about, given the files in its package."""
-        return last[1:] in stems or _CUSTOMARY_NAME.fullmatch(last) is not None
-
-    def _was_never_built(self, name: str) -> bool:
         package, _, last = name.rpartition(".")
-        finder = self._runtime.finder
-        parent = finder.find(package) if package else None
-        if parent is None or not parent.origin or not parent.locations or finder.find(name):
-            return False
-        folder = parent.locations[0]
+        return _never_built(name) if last in self._unbuilt_in(package) else None
+
+    def names_in(self, package: str) -> set[str]:
+        """Return the last part of the name of each absent module that lies directly in a package."""
+        return self._by_package.get(package, set()) | self._unbuilt_in(package)
+
+    def never_built(self, top: str) -> set[str]:
+        """Return the modules that were never built, in a package with no extension module or in its subpackages."""
+        spec = self._runtime.finder.find(top)
+        if spec is None or top.partition(".")[0] in self._built:
+            return set()
+        listings = self._runtime.installation.inventory.listings
+        found, waiting = set[str](), [(top, folder) for folder in spec.locations]
+        for name, folder in waiting:
+            if listing := listings.get(folder):
+                waiting += [(f"{name}.{each}", f"{folder}/{each}") for each in listing.directories]
+                if name == top or any(not file.endswith(".py") for file in listing.files):
+                    found.update(f"{name}.{last}" for last in self._unbuilt_in(name))
+        return found
+
+    def _unbuilt_in(self, package: str) -> set[str]:
+        if package not in self._unbuilt:
+            spec = self._runtime.finder.find(package) if package else None
+            self._unbuilt[package] = self._find_unbuilt(spec) if spec and spec.origin and spec.locations else set()
+        return self._unbuilt[package]
+
+    def _find_unbuilt(self, package: Spec) -> set[str]:
+        """Return the names for which a package holds a wrapper, a source file or a stub, and no module."""
+        finder, folder = self._runtime.finder, package.locations[0]
         files = self._runtime.installation.folders.listing(folder).files
-        if last.startswith("_") and f"{last[1:]}.py" in files and self._wraps(f"{folder}/{last[1:]}.py", last):
-            return True
-        # One extension file may serve many module names, and so may an import hook.
-        if name.partition(".")[0] in self._built:
-            return False
-        if not _CUSTOMARY_NAME.fullmatch(last) and not any(last + suffix in files for suffix in _LEFT_BY_A_BUILD):
-            return False
-        top = finder.find(finder.unit(name))
-        code = b"".join(self._runtime.source(spec.origin).data for spec in (top, parent) if spec and spec.origin)
-        return b"sys.modules" not in code and b"meta_path" not in code and b"__path__" not in code
+        # One extension file may serve many module names, so beside one only SWIG's wrappers are proof enough.
+        if package.name.partition(".")[0] in self._built:
+            names = self._wrapped(folder, files) if self._has_swig_module(folder, files) else set()
+        else:
+            names = {file.rpartition(".")[0] for file in files if file.endswith(_LEFT_BY_A_BUILD)}
+            if finder.unit(package.name) == package.name:
+                names |= self._named_by_init(package, files)
+        names = {last for last in names if last.isidentifier() and finder.find(f"{package.name}.{last}") is None}
+        is_hooked = bool(names) and package.name.partition(".")[0] not in self._built and self._has_import_hook(package)
+        return set() if is_hooked else names - {"__init__"}
+
+    def _named_by_init(self, package: Spec, files: Sequence[str]) -> set[str]:
+        """Return the customary names of compiled modules that `__init__.py` imports, and those behind its wrappers."""
+        words: set[str] = set()
+        for statement in self._runtime.outlines.of(package).statements:
+            for module, taken in named_modules(statement, package.name):
+                if module == package.name:
+                    words.update(taken.values())
+                elif module.rpartition(".")[0] == package.name:
+                    words.add(module.rpartition(".")[2])
+        wrappers = [f"{word}.py" for word in {*words, package.name.rpartition(".")[2]} if f"{word}.py" in files]
+        return set(filter(_CUSTOMARY_NAME.fullmatch, words)) | self._wrapped(package.locations[0], wrappers)
+
+    def _has_import_hook(self, package: Spec) -> bool:
+        top = self._runtime.finder.find(self._runtime.finder.unit(package.name))
+        code = b"".join(self._runtime.source(spec.origin).data for spec in (top, package) if spec and spec.origin)
+        return any(word in code for word in (b"sys.modules[", b"meta_path", b"__path__.", b"__path__ ="))
+
+    def _has_swig_module(self, folder: str, files: Sequence[str]) -> bool:
+        natives = [file.partition(".")[0] for file in files if file.startswith("_") and file.endswith(".so")]
+        return any(f"{name[1:]}.py" in files and self._wraps(f"{folder}/{name[1:]}.py", name) for name in natives)
+
+    def _wrapped(self, folder: str, files: Sequence[str]) -> set[str]:
+        """Return the native modules that some files are SWIG's wrappers of."""
+        natives = {f"_{file[:-3]}": f"{folder}/{file}" for file in files if file.endswith(".py")}
+        return {name for name, path in natives.items() if self._wraps(path, name)}
 
     def _wraps(self, path: str, native: str) -> bool:
         """Say whether a file is SWIG's wrapper of a native module."""
@@ -71,17 +112,11 @@ class AbsentModules:
 
     def unbuilt_wrappers(self) -> Iterator[Observation]:
         """Yield the SWIG wrappers that lack their native half, where those beside them have theirs."""
-        listing, seen = self._runtime.installation.folders.listing, set[str]()
-        for name, file in self._claims.found.items():
-            (package, _, last), folder = name.rpartition("."), posixpath.dirname(file.path)
-            if not package or package in seen or f"{last[1:]}.py" not in listing(folder).files:
-                continue
-            if last.startswith("_") and self._wraps(f"{folder}/{last[1:]}.py", last):
-                seen.add(package)
-                for wrapper in sorted(each for each in listing(folder).files if each.endswith(".py")):
-                    native = f"{package}._{wrapper[:-3]}"
-                    if native not in self.recorded and self._was_never_built(native):
-                        yield _never_built(native).asked_by(f"{folder}/{wrapper}")
+        for package in sorted({name.rpartition(".")[0] for name in self._claims.found}):
+            spec = self._runtime.finder.find(package) if package else None
+            for last in sorted(self._unbuilt_in(package)):
+                if spec and f"{package}.{last}" not in self.recorded:
+                    yield _never_built(f"{package}.{last}").asked_by(f"{spec.locations[0]}/{last[1:]}.py")
 
 
 def _never_built(name: str) -> Observation:

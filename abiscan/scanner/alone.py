@@ -1,4 +1,4 @@
-"""Tries every native file alone in a fresh interpreter, and reads the import graph meanwhile."""
+"""Tries every native file alone in a fresh interpreter, and searches the source for openers meanwhile."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,7 +16,7 @@ from abiscan.roots.host import HostRoot
 from abiscan.scanner.candidates import Candidate, Prober
 from abiscan.scanner.claims import Claims, is_visible
 from abiscan.scanner.doubt import preload_libraries
-from abiscan.scanner.graph import ImportGraph, Node
+from abiscan.scanner.openers import Openers, PackageSource
 from abiscan.scanner.packages import Package
 from abiscan.scanner.workers import share, spare_processors
 
@@ -30,7 +30,7 @@ class Batch:
     """The result of one task, whichever process did it."""
 
     modules: Mapping[str, Observation | None] = field(default_factory=dict)  # None for a file that is no module
-    nodes: Mapping[str, Node] = field(default_factory=dict)
+    openers: Mapping[str, PackageSource] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[type["Batch"], tuple[object, ...]]:
         """Leave the loader's own objects out of what a worker sends, and with them the modules that it refused."""
@@ -43,10 +43,10 @@ class Batch:
 
 
 def load_alone(
-    runtime: Runtime, prober: Prober, claims: Claims, graph: ImportGraph, packages: Sequence[str]
+    runtime: Runtime, prober: Prober, claims: Claims, openers: Openers, packages: Sequence[str]
 ) -> list[Candidate]:
-    """Return every native file that Python may load. Adds to the graph what the packages' imports reach."""
-    observations = _try_modules(runtime, prober, claims, graph, packages)
+    """Return every native file that Python may load. Adds to `openers` what the packages' source holds."""
+    observations = _try_modules(runtime, prober, claims, openers, packages)
     found = [
         prober.candidate(file.path, name, file.package, alone)
         for name, file in claims.found.items()
@@ -60,7 +60,7 @@ def load_alone(
 
 
 def _try_modules(
-    runtime: Runtime, prober: Prober, claims: Claims, graph: ImportGraph, packages: Sequence[str]
+    runtime: Runtime, prober: Prober, claims: Claims, openers: Openers, packages: Sequence[str]
 ) -> dict[str, Observation | None]:
     def try_module(name: str) -> Observation | None:
         file = claims.found[name]
@@ -70,7 +70,10 @@ def _try_modules(
         return Batch(modules={name: try_module(name) for name in names})
 
     def read_sources(package: str) -> Batch:
-        return Batch(nodes=graph.read(package))
+        skipped = len(runtime.skipped)
+        found = openers.search(package)
+        # The main process has to meet a file that cannot be read, to report it.
+        return Batch(openers={package: found}) if len(runtime.skipped) == skipped else Batch()
 
     by_owner: dict[Distribution, list[str]] = {}
     for name, file in claims.found.items():
@@ -85,16 +88,17 @@ def _try_modules(
             shared += [partial(try_batch, names[start : start + _MODULES_IN_A_TASK]) for start in starts]
         else:
             shared.append(partial(try_batch, names))
-    for package in packages:
-        distribution = Package(runtime, package).distribution
-        tasks = own if distribution and _is_traced_with_a_framework(distribution) else shared
-        tasks.append(partial(read_sources, package))
+    # A framework's source is the longest task, so it starts first.
+    shared[:0] = [partial(read_sources, package) for package in packages if package in FRAMEWORKS]
+    shared += [partial(read_sources, package) for package in packages if package not in FRAMEWORKS]
 
     is_worth_it = len(claims.found) + len(packages) >= _TASKS_WORTH_A_FORK and isinstance(runtime.root, HostRoot)
     made, sent = share(own, shared, spare_processors() if is_worth_it else 0)
     observations = {name: each for batch in made for name, each in batch.modules.items()}
+    for batch in (*made, *sent):
+        for package, found in batch.openers.items():
+            openers.add(package, found)
     for batch in sent:
-        graph.add(batch.nodes)
         for name, each in batch.modules.items():
             observations[name] = each and replace(each, process=runtime.process)
             if each:

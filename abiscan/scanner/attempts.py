@@ -31,11 +31,11 @@ class PackageResult:
 
 
 def collect_attempts(
-    runtime: Runtime, packages: Packages, prober: Prober, order: Sequence[Package], traces: Mapping[str, Trace]
+    runtime: Runtime, packages: Packages, prober: Prober, traces: Mapping[str, Trace]
 ) -> list[PackageResult]:
-    """`order` has dependencies first, since a failure stands or falls with the file that causes it."""
+    """`traces` has dependencies first, since a failure stands or falls with the file that causes it."""
     results, settled = [], dict[Candidate, Attempt]()
-    ordered = {package.name: package for package in order}
+    ordered = {name: packages.by_name[name] for name in traces}
     for package in (ordered | packages.by_name).values():
         if package.name in traces:
             result = _Collector(runtime, packages, prober, package, traces[package.name], settled).collect()

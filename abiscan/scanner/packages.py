@@ -1,14 +1,15 @@
 """The importable packages of an environment, and which of them can supply a library."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from functools import cached_property
 
 from abiscan.data.openers import mentions_opener
 from abiscan.environment.distribution import Distribution
+from abiscan.python.finder import Spec
 from abiscan.python.runtime import Runtime
 from abiscan.scanner.candidates import Candidate
 
-# Nobody imports these for their own sake. Where an ordinary import does reach one, the import graph holds it.
+# Nobody imports these for their own sake.
 _NOT_PRODUCT = frozenset(
     {"tests", "test", "testing", "examples", "docs", "include", "__pycache__", "setup", "conftest"}
 )
@@ -34,17 +35,9 @@ class Package:
         paths = [self.spec.origin] if self.spec and self.spec.origin else []
         return any(map(self._runtime.installation.selected, paths + [each.path for each in self.candidates]))
 
-    def sources(self) -> Iterator[str]:
-        """Yield the path of each of its Python files, tests aside."""
-        if self.spec is None:
-            return
-        if not self.spec.locations and (self.spec.origin or "").endswith(".py"):
-            yield self.spec.origin or ""
-        listings, waiting = self._runtime.installation.inventory.listings, list(self.spec.locations)
-        for folder in waiting:
-            if listing := listings.get(folder):
-                yield from (f"{folder}/{name}" for name in listing.files if name.endswith(".py"))
-                waiting += [f"{folder}/{name}" for name in listing.directories if name not in _NOT_PRODUCT]
+    def sources(self) -> Iterable[str]:
+        """Return the path of each of its Python files, but for tests and the like."""
+        return source_modules(self._runtime, self.spec, left_out=_NOT_PRODUCT).values()
 
     @cached_property
     def has_code(self) -> bool:
@@ -116,6 +109,22 @@ class Packages:
         files = self._runtime.installation.inventory.by_name.get(soname, ())
         holders = {self._runtime.finder.unit(file.package) for file in files}
         return holders.union(each.package for each in self.bringers(soname)) - {""}
+
+
+def source_modules(runtime: Runtime, package: Spec | None, left_out: Set[str]) -> dict[str, str]:
+    """Return the path of each Python module of a package by its name, the package first. Some folders are left out."""
+    if package is None:
+        return {}
+    found = {package.name: package.origin} if package.origin and package.origin.endswith(".py") else {}
+    listings = runtime.installation.inventory.listings
+    waiting = [(package.name, folder) for folder in package.locations]
+    for name, folder in waiting:
+        files, directories, _ = listings.get(folder) or ((), (), ())
+        for file in files:
+            if file.endswith(".py"):
+                found.setdefault(name if file == "__init__.py" else f"{name}.{file[:-3]}", f"{folder}/{file}")
+        waiting += [(f"{name}.{each}", f"{folder}/{each}") for each in directories if each not in left_out]
+    return found
 
 
 def installed_packages(runtime: Runtime) -> list[str]:

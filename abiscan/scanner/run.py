@@ -13,8 +13,10 @@ from abiscan.scanner.claims import resolve_claims
 from abiscan.scanner.conflicts import find_conflicts
 from abiscan.scanner.decide import decide
 from abiscan.scanner.graph import ImportGraph
+from abiscan.scanner.openers import Openers
 from abiscan.scanner.packages import Package, Packages, installed_packages
-from abiscan.scanner.pruning import Groundwork, Policy, Pruning
+from abiscan.scanner.policy import Groundwork, Policy
+from abiscan.scanner.pruning import Pruning
 from abiscan.scanner.result import Scan
 from abiscan.scanner.rivals import find_contests
 from abiscan.scanner.tracing import Tracer
@@ -28,15 +30,15 @@ def scan_environment(runtime: Runtime, policy: type[Policy] = Pruning) -> Scan:
     claims, prober, names = resolve_claims(runtime), Prober(runtime), installed_packages(runtime)
     absent = AbsentModules(runtime, claims)
     graph = ImportGraph(runtime, absent)
-    asked_about = [name for name in names if Package(runtime, name).is_selected]
-    packages = Packages(runtime, names, load_alone(runtime, prober, claims, graph, asked_about))
-    groundwork = Groundwork(runtime, packages, graph, find_contests(runtime, packages))
+    openers = Openers(runtime, graph)
+    packages = Packages(runtime, names, load_alone(runtime, prober, claims, openers, names))
+    openers.complete(packages.by_name)
+    groundwork = Groundwork(runtime, prober, packages, graph, absent, openers, find_contests(runtime, packages))
 
     # What Python code makes of that.
-    order = _dependencies_first(packages, graph)
-    tracer = Tracer(groundwork, prober, absent, policy(groundwork))
-    traces = tracer.trace_all(order)
-    results = collect_attempts(runtime, packages, prober, order, traces)
+    tracer = Tracer(groundwork, policy(groundwork))
+    traces = tracer.trace_all()
+    results = collect_attempts(runtime, packages, prober, traces)
     decided = decide(runtime, packages, results, absent.unbuilt_wrappers())
 
     outcomes = {each.path: each for each in decided if not each.is_stand_in}
@@ -63,18 +65,6 @@ def outcome_of_file(runtime: Runtime, path: str) -> Outcome:
     candidate = prober.candidate(path, None, "", prober.observe(path, None, runtime.process))
     result = PackageResult(Package(runtime, ""), [Attempt(candidate, candidate.alone)])
     return decide(runtime, Packages(runtime, (), ()), [result])[0]
-
-
-def _dependencies_first(packages: Packages, graph: ImportGraph) -> list[Package]:
-    """Return the packages that were asked about, those that may supply what they lack, and all that these import."""
-    selected = [each for each in packages.by_name.values() if each.name and each.is_selected]
-    missing = {soname for package in selected for each in package.candidates for soname in each.alone.missing}
-    suppliers = sorted(set[str]().union(*map(packages.suppliers, missing)))
-    names = [
-        name for package in suppliers + [each.name for each in selected] for name in graph.ordinary_imports(package)
-    ]
-    graph.link(names)
-    return [packages.by_name[name] for name in graph.dependencies_first(names) if name in packages.by_name]
 
 
 def _breaks_selected(packages: Packages, outcome: Outcome) -> bool:

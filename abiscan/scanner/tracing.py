@@ -9,32 +9,31 @@ from abiscan.loader.objects import Load
 from abiscan.loader.process import Process
 from abiscan.python.finder import Spec
 from abiscan.python.results import Failure, Inspection, ModuleFault, Observation, Trace
-from abiscan.scanner.absent import AbsentModules
-from abiscan.scanner.candidates import Prober
-from abiscan.scanner.graph import ImportGraph
 from abiscan.scanner.packages import Package
-from abiscan.scanner.pruning import Groundwork, Policy, Selector
-from abiscan.trace.relevance import Relevance
+from abiscan.scanner.policy import Groundwork, Policy, Selector
+from abiscan.trace.relevance import Known
 
 if TYPE_CHECKING:
     from abiscan.trace.importer import ImportState
 
 
 class Tracer:
-    def __init__(self, groundwork: Groundwork, prober: Prober, absent: AbsentModules, policy: Policy) -> None:
-        self._runtime, self._packages, self._graph, _ = groundwork
-        self._prober, self._absent, self._policy = prober, absent, policy
+    def __init__(self, groundwork: Groundwork, policy: Policy) -> None:
+        self._groundwork, self._prober, self._policy = groundwork, groundwork.prober, policy
+        self._runtime, self._packages, self._graph = groundwork.runtime, groundwork.packages, groundwork.graph
 
-    def trace_all(self, order: Sequence[Package]) -> dict[str, Trace]:
-        traces = {}
-        for package in order:
-            if self._policy.needs_trace(package):
-                trace, completed = self._trace(package)
-                if framework := self._wanted_framework(package, trace):
-                    trace, completed = self._trace(package, after=framework)
-                self._policy.learn(trace, completed)
-                traces[package.name] = trace
-        return traces
+    def trace_all(self) -> dict[str, Trace]:
+        """Return each trace by its package's name, dependencies first. A package's later trace replaces its first."""
+        traces: dict[str, Trace] = {}
+        for package in self._policy.packages_to_trace():
+            trace, completed = self._trace(package)
+            if framework := self._wanted_framework(package, trace):
+                trace, completed = self._trace(package, after=framework)
+            self._policy.learn(trace, completed)
+            traces[package.name] = trace
+        return (
+            {each.name: traces[each.name] for each in self._groundwork.order if each.name in traces} if traces else {}
+        )
 
     def process_after(self, first: str, package: str, soname: str) -> Process:
         """Return a process that has imported one module and then a package, to see which copy of a library it has."""
@@ -57,7 +56,7 @@ class Tracer:
     ) -> tuple[Trace, list[str]]:
         from abiscan.trace.importer import Importer  # a small, sound environment never needs the interpreter
 
-        importer = Importer(self._runtime, process, _Guide(selector, self._graph, self._prober, self._absent))
+        importer = Importer(self._runtime, process, _Guide(selector, self._groundwork))
         journal, failures = importer.journal, list[Failure]()
 
         def run(name: str, is_ordinary: bool) -> None:
@@ -130,11 +129,14 @@ class Tracer:
 class _Guide:
     """All that the importer asks of the scan."""
 
-    def __init__(self, selector: Selector, graph: ImportGraph, prober: Prober, absent: AbsentModules) -> None:
-        self._selector, self._graph, self._prober, self._absent = selector, graph, prober, absent
+    def __init__(self, selector: Selector, groundwork: Groundwork) -> None:
+        self._selector, self._groundwork = selector, groundwork
 
     def follows(self, spec: Spec, state: "ImportState") -> bool:
         return self._selector.follows(spec, state)
+
+    def is_idle(self) -> bool:
+        return self._selector.is_idle()
 
     def known_failure(self, name: str, state: "ImportState") -> Sequence[Observation]:
         return self._selector.known_failure(name, state)
@@ -142,11 +144,11 @@ class _Guide:
     def observed(self, observation: Observation) -> None:
         self._selector.observed(observation)
 
-    def relevance(self, spec: Spec) -> Relevance | None:
-        return self._graph.relevance(spec)
+    def relevance(self, spec: Spec) -> Known | None:
+        return self._groundwork.openers.known(spec)
 
     def inspect(self, name: str, path: str, load: Load) -> Inspection:
-        return self._prober.inspect(name, path, load)
+        return self._groundwork.prober.inspect(name, path, load)
 
     def absent(self, name: str) -> Observation | None:
-        return self._absent.get(name)
+        return self._groundwork.absent.get(name)

@@ -23,7 +23,7 @@ class CtypesModel:
         self._process, self._prefix, self._journal = process, prefix, journal
         self.flags = RTLD_NOW  # sys.getdlopenflags()
         self.caller: Loaded | None = None  # _ctypes, once it is imported
-        self.scope_is_known = True
+        self.scope_is_known, self.has_set_flags = True, False
         library = Native(self._cdll, needs_facts=False)
         models: dict[Opener, Value] = {
             Opener.LIBRARY: library,
@@ -80,6 +80,7 @@ class CtypesModel:
         return Observation(name, None, [fault], self._process, load, self._journal.file)
 
     def _set_flags(self, flags: Value) -> None:
+        self.has_set_flags = True
         # Whatever an unknown value is, these are the flags under which most would load.
         self.flags = flags if isinstance(flags, int) else RTLD_GLOBAL | RTLD_LAZY
 

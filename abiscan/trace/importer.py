@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 from abiscan import debug
 from abiscan.data.packages import STANDARD_IMPORTS
 from abiscan.loader.objects import Load
-from abiscan.loader.process import Process
+from abiscan.loader.process import RTLD_GLOBAL, Process
 from abiscan.python.finder import Spec
 from abiscan.python.results import Gap, Inspection, Observation
 from abiscan.python.runtime import Runtime
@@ -17,7 +17,7 @@ from abiscan.trace.ctypes_model import CtypesModel
 from abiscan.trace.journal import Journal
 from abiscan.trace.module import Module
 from abiscan.trace.names import Names
-from abiscan.trace.relevance import Relevance
+from abiscan.trace.relevance import Known
 from abiscan.trace.statements import Interpreter
 from abiscan.trace.values import UNKNOWN, Deferred, Native, Raised, Scope, Unknown, Value, error
 
@@ -40,10 +40,13 @@ class Guide(Protocol):
 
     def follows(self, spec: Spec, state: ImportState) -> bool: ...
 
+    def is_idle(self) -> bool:
+        """Say whether it will follow no further module, unless the dlopen flags change."""
+
     def known_failure(self, name: str, state: ImportState) -> Sequence[Observation]:
         """Return the causes, if importing a module here is sure to fail as it did before."""
 
-    def relevance(self, spec: Spec) -> Relevance | None:
+    def relevance(self, spec: Spec) -> Known | None:
         """Return what is already known of the names in a module that lead to a library."""
 
     def inspect(self, name: str, path: str, load: Load) -> Inspection: ...
@@ -141,7 +144,7 @@ class Importer:
                 bind(scope, local, Deferred(module, alias.name))
                 for lead in module.exported if isinstance(module, Module) else ():
                     if lead.name == alias.name:
-                        importer.relevance.export(lead.renamed(local))
+                        importer.relevance.export(lead.imported(local))
 
     def _is_submodule(self, package: Module, name: str, scope: Scope) -> bool:
         last = name.rpartition(".")[2]
@@ -263,6 +266,9 @@ class Importer:
         self.journal.record(Observation.of(spec.name, path, self._process, load, inspection, self.journal.file), raises)
         return load
 
+    def _is_idle(self) -> bool:
+        return not self.ctypes.flags & RTLD_GLOBAL and self._guide.is_idle()
+
     def _run_module(self, module: Module) -> Task:
         debug.say("trace", f"following {module.spec.name}")
         module.follow(self._runtime.outlines.of(module.spec).importing_calls)
@@ -270,7 +276,7 @@ class Importer:
         self.journal.enter(module)
         try:
             for number in range(len(module.source)):
-                if number in module.ran or not module.runs_in_turn(number):
+                if number in module.ran or not module.runs_in_turn(number, only_openers=self._is_idle()):
                     continue
                 if not module.is_plain_import(number):
                     self._names.run_statement(module, number)
@@ -314,6 +320,8 @@ def _with_parents(name: str) -> list[str]:
 def _inherit(importer: Module, module: Value, prefix: str) -> None:
     """Make relevant in an importer the names that lead to a library in a module that it imports."""
     if isinstance(module, Module) and module is not importer and (leads := module.exported):
-        importer.relevance.add(lead.renamed(prefix + lead.name) for lead in leads)
+        if prefix and "." not in module.spec.name:
+            leads = [lead for lead in leads if lead.is_public]
+        importer.relevance.add(lead.imported(prefix + lead.name) for lead in leads)
         if not prefix:
-            importer.relevance.exported.update(leads)
+            importer.relevance.exported.update(lead.imported() for lead in leads)

@@ -22,6 +22,7 @@ class Journal:
         self._on_disk: set[str] = set()  # the libraries that code has looked for and found
         self.gaps: list[Gap] = []
         self.guessers: list[str] = []  # a module for each library that is opened by a name that is unknown
+        self.has_hidden_failure = False  # one in a statement that ran out of its turn, where raising is not possible
         self.lost_in: set[str] = set()
 
     def enter(self, module: Module) -> None:

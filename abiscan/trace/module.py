@@ -12,12 +12,12 @@ from abiscan import limits
 from abiscan.python.finder import Spec
 from abiscan.python.outline import DYNAMIC_WORDS, package_of
 from abiscan.python.source import Source, outside_functions
-from abiscan.trace.relevance import Lead, Relevance
+from abiscan.trace.relevance import Known, Lead, Relevance
 from abiscan.trace.values import Scope, Value
 
 
 class Module(Scope):
-    def __init__(self, spec: Spec, source: Source, known: Relevance | None = None) -> None:
+    def __init__(self, spec: Spec, source: Source, known: Known | None = None) -> None:
         """`known` is its relevance, if that has been worked out before."""
         super().__init__(None)
         self.spec, self.source, self.package = spec, source, package_of(spec)
@@ -41,12 +41,13 @@ class Module(Scope):
 
     @cached_property
     def relevance(self) -> Relevance:
-        return self._known.copy() if self._known else Relevance(self.source)
+        return Relevance(self.source, self._known)
 
     @property
     def exported(self) -> list[Lead]:
         """Its names that lead to a library."""
-        return sorted(self.relevance.exported) if self.is_followed or self._known else []
+        leads = self.relevance.exported if self.is_followed or self._known else ()
+        return sorted(lead for lead in leads if lead.hops <= limits.LEAD_HOPS)
 
     @property
     def has_steps(self) -> bool:
@@ -74,12 +75,13 @@ class Module(Scope):
             return None
         return limits.IMPORTING_CALL_STEPS if number in self._calls_importer else limits.CALL_STEPS
 
-    def runs_in_turn(self, number: int) -> bool:
+    def runs_in_turn(self, number: int, only_openers: bool) -> bool:
+        """With `only_openers`, an import too waits until a name that it binds is read."""
         if number in self.relevance.acting:
             return True
-        if number in self._calls_importer:
+        if not only_openers and number in self._calls_importer:
             return True
-        if number in self._may_import and self._holds(number, (ast.Import, ast.ImportFrom)):
+        if not only_openers and number in self._may_import and self._holds(number, (ast.Import, ast.ImportFrom)):
             return True
         # A module that opens libraries may refuse to run on this system before it does, or complain afterwards.
         if number in self._may_raise and self.relevance.acting:

@@ -2,7 +2,7 @@
 
 import builtins
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import PurePosixPath
 
 from abiscan import limits
@@ -104,8 +104,10 @@ class Names:
         """Run the statements that a global's value depends on."""
         for number in module.due(name):
             if number not in module.ran:
-                with suppress(Raised):
+                try:
                     self.run_statement(module, number, on_demand=True)
+                except Raised as raised:
+                    self._journal.has_hidden_failure |= bool(raised.causes)
         if name in module.variables and module.may_change_unseen(name):
             module.variables[name] = UNKNOWN
 

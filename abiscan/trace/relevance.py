@@ -1,8 +1,8 @@
 """The statements of a file that may open a library: those that use an opener, or a name that leads to one."""
 
 import ast
+import re
 from collections.abc import Iterable, Iterator
-from copy import copy
 from typing import NamedTuple
 
 from abiscan import limits
@@ -11,6 +11,7 @@ from abiscan.data.openers import WORDS
 from abiscan.python.source import Source, outside_functions
 
 _CALLED_UNNAMED = frozenset({"__init__", "__new__", "__call__", "__enter__", "__getattr__", "__getitem__"})
+_USE = re.compile(rb"""\(\s*['"]([-\w.]+)|[(\[,)]|\.\w|[ \t]*\r?\n""")
 
 
 class Lead(NamedTuple):
@@ -19,6 +20,8 @@ class Lead(NamedTuple):
     name: str  # as the file spells it; it may have dots, and is empty for any object
     method: str = ""  # for a class or an instance, the one method that does
     is_result: bool = False  # it holds what an opener returned, and opens nothing itself
+    hops: int = 0  # how many files beyond the opener's own have wrapped it in a function
+    is_foreign: bool = False  # it is defined in another file
 
     @property
     def spelling(self) -> str:
@@ -28,25 +31,45 @@ class Lead(NamedTuple):
     def renamed(self, name: str) -> "Lead":
         return self._replace(name=name)
 
+    @property
+    def is_public(self) -> bool:
+        """Whether code would call it as an attribute of a top-level package, as opposed to importing it by name."""
+        return not self.is_result and not self.name.startswith("_")
+
+    def imported(self, name: str | None = None) -> "Lead":
+        return self._replace(name=name or self.name, is_foreign=True)
+
+    def wrapped(self, name: str, method: str = "") -> "Lead":
+        """Return the lead that a function which uses this one is."""
+        return Lead(name, method, self.is_result, self.hops + self.is_foreign)
+
+
+class Known(NamedTuple):
+    """A file's Relevance as plain data, which a worker can send and a trace can start from."""
+
+    statements: frozenset[int] = frozenset()
+    acting: frozenset[int] = frozenset()
+    exported: frozenset[Lead] = frozenset()
+    leads: frozenset[Lead] = frozenset()
+
 
 class Relevance:
-    """Starts from the openers, and grows as the file's imports and results become known."""
+    """Starts from the openers, and grows as the file's imports become known."""
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
-        self.statements: set[int] = set()  # those that use a lead, now or in a function that they define
-        self.acting: set[int] = set()  # those that use one as they run
-        self.exported: set[Lead] = set()  # the file's own names that matter to its importers
-        self._leads: set[Lead] = set()
+    def __init__(self, source: Source, known: Known | None = None) -> None:
+        self._source, start = source, known or Known()
+        self.statements = set(start.statements)  # those that use a lead, now or in a function that they define
+        self.acting = set(start.acting)  # those that use one as they run
+        self.exported = set(start.exported)  # the file's own names that matter to its importers
+        self._leads = set(start.leads)
         self._uses: dict[int, _Uses] = {}
-        if source.mentions_opener:
+        if known is None and source.mentions_opener:
             self.add(lead for word in WORDS for lead in (Lead(word), Lead("", word)))
 
-    def copy(self) -> "Relevance":
-        other = copy(self)
-        other.statements, other.acting = self.statements.copy(), self.acting.copy()
-        other.exported, other._leads = self.exported.copy(), self._leads.copy()
-        return other
+    def freeze(self) -> Known:
+        return Known(
+            frozenset(self.statements), frozenset(self.acting), frozenset(self.exported), frozenset(self._leads)
+        )
 
     def add(self, leads: Iterable[Lead]) -> None:
         """Mark the statements that use some leads, and those that use any definition, alias or result of those."""
@@ -55,11 +78,32 @@ class Relevance:
             lead = waiting.pop()
             if lead not in self._leads:
                 self._leads.add(lead)
-                numbers = self._source.mentions(lead.name)
-                if lead.method and (numbers or not lead.name):
-                    numbers |= self._source.mentions(lead.method)
-                for number in sorted(set(map(self._source.enclosing, numbers))):
-                    waiting += self._visit(number, lead)
+                waiting += self._follow(lead)
+
+    def _follow(self, lead: Lead) -> list[Lead]:
+        """Mark the statements that use one lead. Returns the leads that they define."""
+        source, found = self._source, list[Lead]()
+        places = list(source.uses(lead.name))
+        if lead.method and (places or not lead.name):
+            places += source.uses(lead.method)
+        to_parse = set()
+        for number, at in places:
+            name = source.defined_name(number)
+            method = source.method_at(number, at) if name and source.is_class(number) else ""
+            if not name or method is None:
+                to_parse.add(source.enclosing(number))
+            elif _is_used_at(source.data, at, lead):
+                # Parsing every such function would cost more than the rest of a scan, and a false lead costs little.
+                self.statements.add(number)
+                found.append(lead.wrapped(name, "" if method in _CALLED_UNNAMED else method))
+                found += [Lead(each, is_result=True) for each in self._kept_in_globals(number, lead)]
+                self.exported.update(each for each in found if not lead.is_result)
+        return found + [each for number in sorted(to_parse) for each in self._visit(number, lead)]
+
+    def _kept_in_globals(self, number: int, lead: Lead) -> list[str]:
+        """Return the globals in which a function that opens a library may keep it."""
+        declared = self._source.declared_global if not lead.is_result else {}
+        return [name for name, numbers in declared.items() if number in numbers]
 
     def export(self, lead: Lead) -> None:
         self.exported.add(lead)
@@ -77,9 +121,7 @@ class Relevance:
         found = list(uses.leads_from(lead))
         # The functions that merely use a library are many, and importers call them long after the import.
         self.exported.update(each for each in found if not each.is_result or each.name in uses.imported.values())
-        results = set()
-        if found and not lead.is_result:  # a function that opens a library may keep it in a global
-            results = {name for name, numbers in source.declared_global.items() if number in numbers}
+        results = set(self._kept_in_globals(number, lead) if found else ())
         if lead.spelling in uses.now:
             self.acting.add(number)
             results |= uses.results if not lead.is_result else set()
@@ -119,7 +161,7 @@ class _Uses:
             yield lead.renamed(self.imported[lead.name])
         for name, value in self._assigned:
             if isinstance(value, ast.Name | ast.Attribute | ast.Lambda) and self._reads(value, lead):
-                yield Lead(name, is_result=lead.is_result)
+                yield lead._replace(name=name, method="")
             elif (
                 lead.method and lead.name and _dotted(value.func if isinstance(value, ast.Call) else value) == lead.name
             ):
@@ -128,19 +170,32 @@ class _Uses:
             if isinstance(node, ast.ClassDef):
                 yield from self._leads_in_class(node, lead)
             elif self._reads(node, lead):
-                yield Lead(node.name, is_result=lead.is_result)
+                yield lead.wrapped(node.name)
 
     def _leads_in_class(self, node: ast.ClassDef, lead: Lead) -> Iterator[Lead]:
         if lead.name and lead.name in map(_dotted, node.bases):
             yield lead.renamed(node.name)
         for method in node.body:
             if isinstance(method, ast.FunctionDef) and self._reads(method, lead):
-                yield Lead(node.name, "" if method.name in _CALLED_UNNAMED else method.name, lead.is_result)
+                yield lead.wrapped(node.name, "" if method.name in _CALLED_UNNAMED else method.name)
 
     def _reads(self, node: ast.AST, lead: Lead) -> bool:
         if node not in self._read:
             self._read[node] = _spellings(_executed(node))
         return lead.spelling in self._read[node]
+
+
+def _is_used_at(data: bytes, at: int, lead: Lead) -> bool:
+    """Say whether the word at some place in a function is a use of a lead, and not prose or a call for the driver."""
+    start = at - 1 if lead.method else at
+    line = data[max(at - 200, 0) : at].rpartition(b"\n")[2]
+    spelling = lead.spelling.encode("utf-8", "replace")
+    if not data.startswith(spelling, start) or b"#" in line or b">>>" in line or line.endswith(b"def "):
+        return False
+    if line.endswith(b".") and not lead.method:
+        return False
+    use = _USE.match(data, start + len(spelling))
+    return use is not None and not (use[1] and _is_driver(use[1].decode()))
 
 
 def _may_be_a_result(value: ast.expr) -> bool:

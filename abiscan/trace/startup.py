@@ -86,6 +86,9 @@ class StartupGuide:
             return True
         return self.has_effect(self._runtime.source(spec.origin).data, package_of(spec) or spec.name)
 
+    def is_idle(self) -> bool:
+        return False
+
     def known_failure(self, name: str, state: "ImportState") -> Sequence[Observation]:
         return ()
 

@@ -1,0 +1,113 @@
+"""The import lines of every module, to find who may import a module without reading every file again."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import accumulate
+from typing import NamedTuple
+
+from stringzilla import find
+
+from abiscan.data.packages import STANDARD_IMPORTS
+from abiscan.scanner.graph import ImportGraph
+
+_MOST_READ = 150  # beyond this many modules it is quicker to work forwards from each package
+
+
+class Lines(NamedTuple):
+    """Some modules' import lines in one piece, which is quick to search and to send."""
+
+    modules: list[str]
+    starts: list[int]
+    data: bytes
+
+    @classmethod
+    def of(cls, by_module: Mapping[str, bytes]) -> "Lines":
+        starts = list(accumulate(map(len, by_module.values()), initial=0))
+        return cls(list(by_module), starts, b"".join(by_module.values()))
+
+    def mentioning(self, word: str) -> Iterator[str]:
+        """Yield each module whose lines have a word, or a longer one that holds it."""
+        needle, start = word.encode("utf-8", "replace"), 0
+        while start < len(self.data) and (at := find(self.data, needle, start)) >= 0:
+            number = bisect_right(self.starts, at) - 1
+            start = self.starts[number + 1]
+            yield self.modules[number]
+
+    @property
+    def first(self) -> bytes:
+        """The lines of the first module, which is the package itself."""
+        return self.data[: self.starts[1]] if self.modules else b""
+
+
+class ImportIndex:
+    def __init__(self, graph: ImportGraph, unit: Callable[[str], str]) -> None:
+        """`unit` gives the package of a module."""
+        self._graph, self._unit = graph, unit
+        self.by_package: dict[str, Lines] = {}
+        self._users: dict[str, dict[str, set[str]]] = {}
+
+    def nearby(self, module: str, words: Iterable[str]) -> set[str]:
+        """Return the modules of a module's own package whose lines have one of some words."""
+        lines = self.by_package.get(self._unit(module))
+        return {name for word in words for name in lines.mentioning(word)} if lines else set()
+
+    def elsewhere(self, module: str, words: Iterable[str]) -> set[str]:
+        """Return the modules of other packages whose lines name a module's package, and have one of some words."""
+        home, found = self._unit(module), set()
+        if home not in self._users:
+            tops = _spellings(module.partition(".")[0])
+            users = (
+                (name, {each for top in tops for each in lines.mentioning(top)})
+                for name, lines in self.by_package.items()
+                if name != home
+            )
+            self._users[home] = {name: modules for name, modules in users if modules}
+        for package, modules in self._users[home].items():
+            for word in words:
+                found.update(modules.intersection(self.by_package[package].mentioning(word)))
+        return found
+
+    def leading_to(
+        self, goals: Iterable[str], across_packages: bool, goes_on: Callable[[str, str], bool]
+    ) -> set[str] | None:
+        """Work back to the modules whose import may reach a goal. Returns None if they are too many.
+
+        `goes_on` is given each importer and what it imports, and says whether to work back from that importer too.
+        """
+        trail, read = set(goals), set[str]()
+        waiting = sorted(trail)
+        for module in waiting:
+            parent, _, last = module.rpartition(".")
+            candidates = self.nearby(module, [last])
+            if across_packages:
+                candidates |= self.elsewhere(module, _spellings(module))
+            # A name may be computed from a list of the folder, or from a part of it.
+            siblings = {
+                name for name in self.nearby(module, ["import_module", "__import__"]) if _may_list(name, parent)
+            }
+            for importer in sorted((candidates | siblings) - trail):
+                read.add(importer)
+                if len(read) > _MOST_READ:
+                    return None
+                node = self._graph.node(importer)
+                if (node.is_dynamic or _reaches_into(node.imports, module)) and goes_on(importer, module):
+                    trail.add(importer)
+                    waiting.append(importer)
+        return trail
+
+
+def _reaches_into(imports: Iterable[str], module: str) -> bool:
+    """Say whether some imports run a module, as those of its submodules do."""
+    return any(name == module or name.startswith(f"{module}.") for name in imports)
+
+
+def _may_list(importer: str, package: str) -> bool:
+    """Say whether a module is a package, the one above it, or a module in either."""
+    near = (package, package.rpartition(".")[0])
+    return bool(package) and (importer in near or importer.rpartition(".")[0] in near)
+
+
+def _spellings(module: str) -> set[str]:
+    """Return the words of which one must be in the lines of whatever imports a module."""
+    public = {name for name, native in STANDARD_IMPORTS.items() if native == module}
+    return {module.rpartition(".")[2] if "." in module else module.lstrip("_") or module, *public}

@@ -1,0 +1,76 @@
+"""Reads every source file once, for the modules that may open a library as they run and for who imports whom."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from abiscan.data.openers import mentions_opener
+from abiscan.python.finder import Spec
+from abiscan.python.runtime import Runtime
+from abiscan.python.text import import_lines
+from abiscan.scanner.graph import ImportGraph
+from abiscan.scanner.index import ImportIndex, Lines
+from abiscan.scanner.leads import Spread
+from abiscan.scanner.packages import source_modules
+from abiscan.scanner.rehearsal import Rehearsal, rehearse
+from abiscan.trace.relevance import Known
+
+_TESTS = frozenset({"tests", "test"})
+
+
+class PackageSource(NamedTuple):
+    """What one package's source holds."""
+
+    lines: Lines
+    known: Mapping[str, Known]  # by module, for those that have leads
+    rehearsals: Mapping[str, Rehearsal]  # by module, for those that use one as they run
+
+
+class Openers:
+    def __init__(self, runtime: Runtime, graph: ImportGraph) -> None:
+        self._runtime, self._graph = runtime, graph
+        self._known: dict[str, Known] = {}
+        self.index = ImportIndex(graph, runtime.finder.unit)
+        self.rehearsals: dict[str, Rehearsal] = {}
+
+    def known(self, spec: Spec) -> Known | None:
+        return self._known.get(spec.name) if spec == self._runtime.finder.find(spec.name) else None
+
+    def search(self, package: str) -> PackageSource:
+        """Read one package, which a worker can do. Of its tests, only those that the rest may import are read."""
+        spec, lines, openers = self._runtime.finder.find(package), dict[str, bytes](), list[str]()
+
+        def read(modules: Mapping[str, str]) -> None:
+            for name, path in modules.items():
+                data = self._runtime.read(path)
+                lines[name] = import_lines(data)
+                if mentions_opener(data):
+                    openers.append(name)
+
+        product = source_modules(self._runtime, spec, left_out=_TESTS)
+        read(product)
+        users = [name for name, text in lines.items() if b"test" in text]
+        for name in users:
+            imports = [each for each in self._graph.node(name).imports if not _TESTS.isdisjoint(each.split("."))]
+            specs = filter(None, (self._graph.source_module(each) for each in imports if each not in lines))
+            tests = {each.name: each.origin or "" for each in specs if self._runtime.finder.unit(each.name) == package}
+            read(tests)
+            users += tests
+        self.index.by_package[package] = Lines.of(lines)
+        known = Spread(self._runtime, self._graph, self.index, {}).within_package(openers)
+        return PackageSource(self.index.by_package[package], known, self._rehearse(known))
+
+    def add(self, package: str, found: PackageSource) -> None:
+        self.index.by_package[package] = found.lines
+        self._known.update(found.known)
+        self.rehearsals.update(found.rehearsals)
+
+    def complete(self, packages: Iterable[str]) -> None:
+        """Read the packages that nobody has read yet, and pass leads on from package to package."""
+        for name in packages:
+            if name and name not in self.index.by_package:
+                self.add(name, self.search(name))
+        self.rehearsals |= self._rehearse(Spread(self._runtime, self._graph, self.index, self._known).across_packages())
+
+    def _rehearse(self, known: Mapping[str, Known]) -> dict[str, Rehearsal]:
+        self._known.update(known)
+        return {name: rehearse(self._runtime, name, self.known) for name, each in known.items() if each.acting}

@@ -1,0 +1,70 @@
+"""Runs one module by itself, to see whether it matters if an import reaches it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from abiscan import debug
+from abiscan.loader.objects import Load
+from abiscan.python.finder import Spec
+from abiscan.python.results import Inspection, Observation
+from abiscan.python.runtime import Runtime
+from abiscan.trace.relevance import Known
+
+if TYPE_CHECKING:
+    from abiscan.trace.importer import ImportState
+
+
+class Rehearsal(NamedTuple):
+    may_fail: bool  # or be undecided
+    raises: bool  # for any reason
+    opens: bool  # it asks something of the loader
+    widens_scope: bool  # it makes symbols global, or changes the flags with which modules are opened
+    copies: Mapping[str, int]  # each soname that it loads, and that copy's fingerprint
+
+
+def rehearse(runtime: Runtime, name: str, known: Callable[[Spec], Known | None]) -> Rehearsal:
+    from abiscan.trace.importer import Importer  # a small, sound environment never needs the interpreter
+
+    debug.say("rehearse", name)
+    process = runtime.process.fork()
+    importer = Importer(runtime, process, _OneModule(name, known))
+    raised, journal = importer.trace(name), importer.journal
+    calls = [each for each in journal.observations if not each.is_import]
+    # A file that is there and does not load is reported even if the code carries on without it.
+    refused = any(each.faults and each.path and runtime.root.kind(each.path) for each in calls)
+    is_wider = len(process.global_scope) > len(runtime.process.global_scope)
+    return Rehearsal(
+        may_fail=bool((raised and raised.causes) or journal.gaps or journal.has_hidden_failure or refused),
+        raises=raised is not None,
+        opens=bool(calls or journal.guessers or importer.ctypes.has_set_flags),
+        widens_scope=is_wider or importer.ctypes.has_set_flags or not importer.ctypes.scope_is_known,
+        copies={soname: copy for each in calls if not each.faults for soname, copy in each.brings.items()},
+    )
+
+
+class _OneModule:
+    """A guide that follows one module, and reads others only for their values."""
+
+    def __init__(self, name: str, known: Callable[[Spec], Known | None]) -> None:
+        self._name, self._known = name, known
+
+    def follows(self, spec: Spec, state: "ImportState") -> bool:
+        return spec.name == self._name
+
+    def is_idle(self) -> bool:
+        return True
+
+    def known_failure(self, name: str, state: "ImportState") -> Sequence[Observation]:
+        return ()
+
+    def relevance(self, spec: Spec) -> Known | None:
+        return self._known(spec)
+
+    def inspect(self, name: str, path: str, load: Load) -> Inspection:
+        return Inspection()
+
+    def absent(self, name: str) -> None:
+        return None
+
+    def observed(self, observation: Observation) -> None:
+        pass
