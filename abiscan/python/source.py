@@ -33,6 +33,7 @@ class Source:
     def __init__(self, read: Callable[[], bytes]) -> None:
         self._read = read
         self._trees: dict[int, list[ast.stmt] | None] = {}
+        self._quotes: list[int] = []  # where each long string starts and ends; found with `starts`
         self._binders: dict[str, list[int]] = {}
 
     @cached_property
@@ -57,6 +58,7 @@ class Source:
                 while end > 0 and data[end - 1] == ord("\\") != data[end - 2]:  # an escaped quote
                     end = data.find(match[0], end + 1)
                 if end >= 0:
+                    self._quotes += [at, end]
                     at = end + 3
         if starts[-1] != len(data):
             starts.append(len(data))
@@ -85,6 +87,10 @@ class Source:
 
     def is_class(self, number: int) -> bool:
         return bool(self.defined_name(number)) and self.data.startswith(b"class", self.starts[number])
+
+    def is_in_long_string(self, at: int) -> bool:
+        """Say whether some place lies between triple quotes."""
+        return len(self) > 0 and bisect_right(self._quotes, at) % 2 == 1
 
     def method_at(self, number: int, at: int) -> str | None:
         """Return the method of a class that holds some place in the file; None for its header or its own body."""

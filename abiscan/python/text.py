@@ -61,7 +61,7 @@ def import_lines(data: bytes) -> bytes:
                 pieces.append(line)
                 is_dynamic = is_dynamic or b"import_" in line
         at = find(data, b"import", end) if end < len(data) else -1
-    return b"".join([*pieces, top_level(data) if is_dynamic else b"\n"])
+    return b"\n".join([*pieces, top_level(data) if is_dynamic else b""])
 
 
 def defines(code: bytes, name: bytes) -> bool:

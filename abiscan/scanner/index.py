@@ -17,13 +17,19 @@ class Lines(NamedTuple):
     """Some modules' import lines in one piece, which is quick to search and to send."""
 
     modules: list[str]
+    numbers: dict[str, int]
     starts: list[int]
     data: bytes
 
     @classmethod
     def of(cls, by_module: Mapping[str, bytes]) -> "Lines":
         starts = list(accumulate(map(len, by_module.values()), initial=0))
-        return cls(list(by_module), starts, b"".join(by_module.values()))
+        return cls(
+            list(by_module),
+            {name: number for number, name in enumerate(by_module)},
+            starts,
+            b"".join(by_module.values()),
+        )
 
     def mentioning(self, word: str) -> Iterator[str]:
         """Yield each module whose lines have a word, or a longer one that holds it."""
@@ -33,10 +39,9 @@ class Lines(NamedTuple):
             start = self.starts[number + 1]
             yield self.modules[number]
 
-    @property
-    def first(self) -> bytes:
-        """The lines of the first module, which is the package itself."""
-        return self.data[: self.starts[1]] if self.modules else b""
+    def of_module(self, name: str) -> bytes:
+        number = self.numbers.get(name)
+        return b"" if number is None else self.data[self.starts[number] : self.starts[number + 1]]
 
 
 class ImportIndex:
@@ -45,6 +50,10 @@ class ImportIndex:
         self._graph, self._unit = graph, unit
         self.by_package: dict[str, Lines] = {}
         self._users: dict[str, dict[str, set[str]]] = {}
+
+    def lines_of(self, module: str) -> bytes:
+        lines = self.by_package.get(self._unit(module))
+        return lines.of_module(module) if lines else b""
 
     def nearby(self, module: str, words: Iterable[str]) -> set[str]:
         """Return the modules of a module's own package whose lines have one of some words."""

@@ -1,13 +1,14 @@
 """Passes the names that lead to a library from each module to those that import it."""
 
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 
 from stringzilla import contains
 
 from abiscan import limits
 from abiscan.data.openers import WORDS
+from abiscan.python.outline import package_of
 from abiscan.python.runtime import Runtime
-from abiscan.python.text import bindings
+from abiscan.python.text import bindings, imports_in
 from abiscan.scanner.graph import ImportGraph
 from abiscan.scanner.index import ImportIndex
 from abiscan.trace.relevance import Known, Lead, Relevance
@@ -52,36 +53,40 @@ class Spread:
     def _pass_on(self, module: str, leads: Set[Lead], search: Callable[[str, Iterable[str]], set[str]]) -> list[str]:
         """Give a module's leads to those that import and use them, which `search` looks for. Returns those."""
         spec, last = self._graph.source_module(module), module.rpartition(".")[2]
-        by_name = search(module, {lead.name for lead in leads})
-        stars = search(module, [f"{last} import *"])
+        words = {last}
         if spec and spec.locations:  # inside a package, dots alone can name it
-            inside = {name for name in by_name | search(module, [". import *"]) if name.startswith(f"{module}.")}
-            stars |= inside
-        takers = stars | (by_name & (importers := search(module, [last])))
-        dotted = [f".{lead.name}".encode("utf-8", "replace") for lead in leads if "." in module or lead.is_public]
-        for name in importers - takers if dotted else ():
-            other = self._graph.source_module(name)
-            data = self._runtime.read(other.origin) if other and other.origin else b""
-            if any(contains(data, word) for word in dotted):
-                takers.add(name)
-        return [name for name in sorted(takers - {module}) if self._take(name, module, leads)]
+            words |= {". import *", *(lead.name for lead in leads if len(lead.name) > 2)}
+        return [name for name in sorted(search(module, words) - {module}) if self._take(name, module, leads)]
 
     def _take(self, importer: str, module: str, leads: Set[Lead]) -> bool:
         """Add to an importer those leads of a module that it can name, spelt as it would."""
-        spelt: list[Lead] = []
-        handed_on: Set[Lead] = set()
-        for statement, package in self._graph.statements(importer):
-            for local, meaning in bindings(statement, package).items():
-                if meaning == f"{module}.*":
-                    handed_on = {lead.imported() for lead in leads}
-                elif meaning == module:
-                    spelt += [
-                        lead.imported(f"{local}.{lead.name}") for lead in leads if "." in module or lead.is_public
-                    ]
-                elif meaning.startswith(f"{module}."):
-                    spelt += [lead.imported() for lead in leads if meaning == f"{module}.{lead.name}"]
+        spec, lines = self._graph.source_module(importer), self._index.lines_of(importer)
+        if spec is None or not spec.origin:
+            return False
+        by_name = [lead for lead in leads if lead.name.encode("utf-8", "replace") in lines]
+        as_attribute = [lead for lead in leads if "." in module or lead.is_public]
+        if not by_name and not as_attribute and b"*" not in lines:
+            return False
+        spelt, handed_on = list[Lead](), set[Lead]()
+        for local, meaning in _bindings(lines, module, package_of(spec)):
+            if meaning == f"{module}.*":
+                handed_on = {lead.imported() for lead in leads}
+            elif meaning == module and as_attribute:
+                data = self._runtime.read(spec.origin)
+                dotted = [lead.imported(f"{local}.{lead.name}") for lead in as_attribute]
+                spelt += [lead for lead in dotted if contains(data, lead.name.encode("utf-8", "replace"))]
+            else:
+                spelt += [lead.imported() for lead in by_name if meaning == f"{module}.{lead.name}"]
         relevance = self._relevance_of(importer) if spelt or handed_on else None
         if relevance:
             relevance.exported.update(handed_on)
             relevance.add(sorted([*spelt, *handed_on]))
         return relevance is not None
+
+
+def _bindings(lines: bytes, module: str, package: str) -> Iterator[tuple[str, str]]:
+    """Yield the names that some import lines bind to a module or to something in it, and what each stands for."""
+    last = module.rpartition(".")[2].encode("utf-8", "replace")
+    for statement in imports_in(b"\n" + lines):
+        if last in statement.module or last in statement.names or statement.module.endswith(b"."):
+            yield from (pair for pair in bindings(statement, package).items() if pair[1].startswith(module))

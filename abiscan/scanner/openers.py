@@ -1,5 +1,6 @@
 """Reads every source file once, for the modules that may open a library as they run and for who imports whom."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ from abiscan.scanner.rehearsal import Rehearsal, rehearse
 from abiscan.trace.relevance import Known
 
 _TESTS = frozenset({"tests", "test"})
+_NAMES_TESTS = re.compile(rb"tests?\b(?<=\Wtest)|tests\b(?<=\Wtests)")
+_SPELLS_TESTS = re.compile(rb"""\.tests?[.'"]""")
 
 
 class PackageSource(NamedTuple):
@@ -36,7 +39,7 @@ class Openers:
         return self._known.get(spec.name) if spec == self._runtime.finder.find(spec.name) else None
 
     def search(self, package: str) -> PackageSource:
-        """Read one package, which a worker can do. Of its tests, only those that the rest may import are read."""
+        """Read one package, which a worker can do. Its tests are read only if the rest may import one."""
         spec, lines, openers = self._runtime.finder.find(package), dict[str, bytes](), list[str]()
 
         def read(modules: Mapping[str, str]) -> None:
@@ -48,16 +51,20 @@ class Openers:
 
         product = source_modules(self._runtime, spec, left_out=_TESTS)
         read(product)
-        users = [name for name, text in lines.items() if b"test" in text]
-        for name in users:
-            imports = [each for each in self._graph.node(name).imports if not _TESTS.isdisjoint(each.split("."))]
-            specs = filter(None, (self._graph.source_module(each) for each in imports if each not in lines))
-            tests = {each.name: each.origin or "" for each in specs if self._runtime.finder.unit(each.name) == package}
-            read(tests)
-            users += tests
+        if any(self._may_import_tests(name, text) for name, text in lines.items()):
+            every = source_modules(self._runtime, spec, left_out=frozenset())
+            read({name: path for name, path in every.items() if name not in product})
         self.index.by_package[package] = Lines.of(lines)
         known = Spread(self._runtime, self._graph, self.index, {}).within_package(openers)
         return PackageSource(self.index.by_package[package], known, self._rehearse(known))
+
+    def _may_import_tests(self, module: str, lines: bytes) -> bool:
+        if b"test" not in lines or not _NAMES_TESTS.search(lines) or module.endswith(".conftest"):
+            return False
+        node = self._graph.node(module)
+        if node.is_dynamic and _SPELLS_TESTS.search(lines):
+            return True
+        return any(not _TESTS.isdisjoint(name.split(".")) for name in node.imports)
 
     def add(self, package: str, found: PackageSource) -> None:
         self.index.by_package[package] = found.lines

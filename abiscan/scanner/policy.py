@@ -44,13 +44,13 @@ class Groundwork:
         for package in by_name.values():
             by_project.setdefault(package.distribution.name if package.distribution else "", []).append(package.name)
 
-        lines = self.openers.index.by_package
-
         def needs(name: str) -> Iterator[str]:
             distribution = by_name[name].distribution
             required = sorted(distribution.required_names) if distribution else []
             yield from (each for project in required for each in by_project.get(project, ()))
-            yield from sorted(by_name.keys() & set(_WORD.findall(lines[name].first.decode("utf-8", "replace"))))
+            yield from sorted(
+                by_name.keys() & set(_WORD.findall(self.openers.index.lines_of(name).decode("utf-8", "replace")))
+            )
 
         stack = [("", iter(by_name))]
         while stack:

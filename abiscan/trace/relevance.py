@@ -11,7 +11,8 @@ from abiscan.data.openers import WORDS
 from abiscan.python.source import Source, outside_functions
 
 _CALLED_UNNAMED = frozenset({"__init__", "__new__", "__call__", "__enter__", "__getattr__", "__getitem__"})
-_USE = re.compile(rb"""\(\s*['"]([-\w.]+)|[(\[,)]|\.\w|[ \t]*\r?\n""")
+_USE = re.compile(rb"""\(\s*['"]([-\w.]+)|[(\[]|\.\w""")
+_PASSED_ON = re.compile(rb"(?:map|partial)\([\w.]*$|(?:=|return) [\w.]*$")
 
 
 class Lead(NamedTuple):
@@ -84,21 +85,41 @@ class Relevance:
         """Mark the statements that use one lead. Returns the leads that they define."""
         source, found = self._source, list[Lead]()
         places = list(source.uses(lead.name))
+        naming = {number for number, _ in places}
         if lead.method and (places or not lead.name):
             places += source.uses(lead.method)
         to_parse = set()
         for number, at in places:
             name = source.defined_name(number)
-            method = source.method_at(number, at) if name and source.is_class(number) else ""
-            if not name or method is None:
-                to_parse.add(source.enclosing(number))
-            elif _is_used_at(source.data, at, lead):
-                # Parsing every such function would cost more than the rest of a scan, and a false lead costs little.
-                self.statements.add(number)
-                found.append(lead.wrapped(name, "" if method in _CALLED_UNNAMED else method))
-                found += [Lead(each, is_result=True) for each in self._kept_in_globals(number, lead)]
-                self.exported.update(each for each in found if not lead.is_result)
-        return found + [each for number in sorted(to_parse) for each in self._visit(number, lead)]
+            if source.is_in_long_string(at) and name is not None:
+                continue
+            if name is None:
+                to_parse.add(number)
+            elif name and (number in naming or not lead.name):
+                # Parsing every such definition would cost more than the rest of a scan, so its text has to do.
+                found += self._defined_with(lead, name, number, at, to_parse)
+        self.exported.update(each for each in found if not lead.is_result)
+        return found + [
+            each for number in sorted(map(source.enclosing, to_parse)) for each in self._visit(number, lead)
+        ]
+
+    def _defined_with(self, lead: Lead, name: str, number: int, at: int, to_parse: set[int]) -> list[Lead]:
+        """Return the leads that a function or class defines, given one place in it that mentions another."""
+        source, method = self._source, ""
+        is_used = _is_used_at(source.data, at, lead)
+        if source.is_class(number):
+            if source.data.find(b":", source.starts[number], at) < 0:  # it is the class itself, or a base
+                return [] if name == lead.name or not lead.name else [lead.renamed(name)]
+            inside = source.method_at(number, at)
+            if inside is None:
+                to_parse.update([number] if is_used else [])  # a class's own body runs with the module
+                return []
+            method = "" if inside in _CALLED_UNNAMED else inside
+        if not is_used:
+            return []
+        self.statements.add(number)
+        kept = [Lead(each, is_result=True) for each in self._kept_in_globals(number, lead)]
+        return [lead.wrapped(name, method), *kept]
 
     def _kept_in_globals(self, number: int, lead: Lead) -> list[str]:
         """Return the globals in which a function that opens a library may keep it."""
@@ -195,7 +216,9 @@ def _is_used_at(data: bytes, at: int, lead: Lead) -> bool:
     if line.endswith(b".") and not lead.method:
         return False
     use = _USE.match(data, start + len(spelling))
-    return use is not None and not (use[1] and _is_driver(use[1].decode()))
+    if use is None:
+        return _PASSED_ON.search(line) is not None
+    return not (use[1] and _is_driver(use[1].decode()))
 
 
 def _may_be_a_result(value: ast.expr) -> bool:
