@@ -71,8 +71,9 @@ class GoalSelector:
         self._helpers = set[str]().union(*map(self._suppliers, self._wanted))
         if brief.wants_symbols or any(each.kind is LoaderFault.SYMBOL for each in self._failing.values()):
             self._helpers.update(self._unit(name) for name, each in self._rehearsals.items() if each.widens_scope)
-        # The package's own code may open a library by a path that no rehearsal came to.
-        openers = self._helpers | ({brief.package.name} if self._failing else set())
+        # The package's own code may open a library by a path that no rehearsal came to, or be why another module fails.
+        has_failing_code = any(self._rehearsals[name].may_fail for name in self._own_goals & self._rehearsals.keys())
+        openers = self._helpers | ({brief.package.name} if self._failing or has_failing_code else set())
         self._settling = {name for name, each in self._rehearsals.items() if each.opens and self._unit(name) in openers}
         for soname in self._wanted:
             self._settling.update(each.module for each in self._packages.bringers(soname) if each.module)

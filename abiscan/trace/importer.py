@@ -276,8 +276,10 @@ class Importer:
         self.journal.enter(module)
         try:
             for number in range(len(module.source)):
-                if number in module.ran or not module.runs_in_turn(number, only_openers=self._is_idle()):
+                if number in module.ran or not module.runs_in_turn(number):
                     continue
+                if self._is_idle() and not module.may_act_from(number):
+                    break
                 if not module.is_plain_import(number):
                     self._names.run_statement(module, number)
                     continue

@@ -6,6 +6,7 @@ a name that it binds is first read.
 
 import ast
 from collections.abc import Mapping
+from collections.abc import Set as AbstractSet
 from functools import cached_property
 
 from abiscan import limits
@@ -75,13 +76,19 @@ class Module(Scope):
             return None
         return limits.IMPORTING_CALL_STEPS if number in self._calls_importer else limits.CALL_STEPS
 
-    def runs_in_turn(self, number: int, only_openers: bool) -> bool:
-        """With `only_openers`, an import too waits until a name that it binds is read."""
-        if number in self.relevance.acting:
+    def may_act_from(self, number: int) -> bool:
+        """Say whether a statement from here on may open a library, or complain that none was found."""
+        acting = self.relevance.acting
+        return bool(acting) and max(acting | self._raising_at_top_level) >= number
+
+    @cached_property
+    def _raising_at_top_level(self) -> AbstractSet[int]:
+        return {number for number in self._may_raise if self.source.defined_name(number) is None}
+
+    def runs_in_turn(self, number: int) -> bool:
+        if number in self.relevance.acting or number in self._calls_importer:
             return True
-        if not only_openers and number in self._calls_importer:
-            return True
-        if not only_openers and number in self._may_import and self._holds(number, (ast.Import, ast.ImportFrom)):
+        if number in self._may_import and self._holds(number, (ast.Import, ast.ImportFrom)):
             return True
         # A module that opens libraries may refuse to run on this system before it does, or complain afterwards.
         if number in self._may_raise and self.relevance.acting:
