@@ -113,8 +113,9 @@ def test_a_projects_closed_data_folder_is_no_error(image):
 
 def test_a_user_who_cannot_start_python(image):
     built = image(*HEALTHY)
-    with pytest.raises(abiscan.ScanError, match="no permission to read"):
-        abiscan.scan(built.save(User="app", modes={built.base: (0o700, 0, 0)}))
+    report = abiscan.scan(built.save(User="app", modes={built.base: (0o700, 0, 0)}))
+    assert report.exit_status() == 2
+    assert "no permission to read" in report.unscanned[0].reason
     with pytest.raises(abiscan.ScanError, match="USER is not in"):
         abiscan.scan(built.save(User="nobody"))
 

@@ -19,7 +19,7 @@ _MARK = "\x1a"  # stands for a backslash while a statement is parsed
 _START_OR_STRING = re.compile(rb"\n(?![\s#)\]}]|(?:else|elif|except|finally)\b)|\"\"\"|'''")
 _DEFINITION = re.compile(rb"(?:async[ \t]+)?(?:def|class)[ \t]+([\w\x80-\xff]+)|@")
 _INDENTED_DEF = re.compile(rb"\n([ \t]+)(?:async )?def[ \t]+([\w\x80-\xff]+)")
-_GLOBAL = re.compile(rb"global[ \t]+([\w, \t]+)")
+_GLOBAL = re.compile(rb"global[ \t]+(\w+(?:[ \t]*,[ \t]*\w+)*)[ \t]*(?:[,\\;#\r\n]|$)")
 _AFTER_BINDING = re.compile(
     rb"\s*(?:[-+|/]?=(?!=)|[:,\[]|[)\]]\s*=(?!=)|\.\w+\s*=(?!=)|\.(?:append|extend|insert|update|add|remove|pop)\b|in\b)"
 )

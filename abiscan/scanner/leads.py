@@ -52,11 +52,19 @@ class Spread:
 
     def _pass_on(self, module: str, leads: Set[Lead], search: Callable[[str, Iterable[str]], set[str]]) -> list[str]:
         """Give a module's leads to those that import and use them, which `search` looks for. Returns those."""
-        spec, last = self._graph.source_module(module), module.rpartition(".")[2]
-        words = {last}
+        parent, _, last = module.rpartition(".")
+        names = {"*", *(lead.name for lead in leads)}
+        spec, found = self._graph.source_module(module), set[str]()
+        if _as_attribute(module, leads):
+            found = search(module, [last])
+        elif naming := search(module, names):
+            found = naming & search(module, [last])
+        if parent and found:  # from outside its package, a module cannot be named without that package
+            outside = {name for name in found if not f"{name}.".startswith(f"{parent}.")}
+            found -= outside - search(module, [parent.rpartition(".")[2]]) if outside else set()
         if spec and spec.locations:  # inside a package, dots alone can name it
-            words |= {". import *", *(lead.name for lead in leads if len(lead.name) > 2)}
-        return [name for name in sorted(search(module, words) - {module}) if self._take(name, module, leads)]
+            found |= {name for name in search(module, names) if name.startswith(f"{module}.")}
+        return [name for name in sorted(found - {module}) if self._take(name, module, leads)]
 
     def _take(self, importer: str, module: str, leads: Set[Lead]) -> bool:
         """Add to an importer those leads of a module that it can name, spelt as it would."""
@@ -64,15 +72,16 @@ class Spread:
         if spec is None or not spec.origin:
             return False
         by_name = [lead for lead in leads if lead.name.encode("utf-8", "replace") in lines]
-        as_attribute = [lead for lead in leads if "." in module or lead.is_public]
+        as_attribute = _as_attribute(module, leads)
+        data = self._runtime.read(spec.origin) if as_attribute else b""
+        as_attribute = [lead for lead in as_attribute if contains(data, f".{lead.name}".encode("utf-8", "replace"))]
         if not by_name and not as_attribute and b"*" not in lines:
             return False
         spelt, handed_on = list[Lead](), set[Lead]()
         for local, meaning in _bindings(lines, module, package_of(spec)):
             if meaning == f"{module}.*":
                 handed_on = {lead.imported() for lead in leads}
-            elif meaning == module and as_attribute:
-                data = self._runtime.read(spec.origin)
+            elif meaning == module:
                 dotted = [lead.imported(f"{local}.{lead.name}") for lead in as_attribute]
                 spelt += [lead for lead in dotted if contains(data, lead.name.encode("utf-8", "replace"))]
             else:
@@ -82,6 +91,11 @@ class Spread:
             relevance.exported.update(handed_on)
             relevance.add(sorted([*spelt, *handed_on]))
         return relevance is not None
+
+
+def _as_attribute(module: str, leads: Set[Lead]) -> list[Lead]:
+    """Return the leads that an importer of a whole module may use."""
+    return [lead for lead in leads if "." in module or lead.is_public]
 
 
 def _bindings(lines: bytes, module: str, package: str) -> Iterator[tuple[str, str]]:
