@@ -344,6 +344,13 @@ def test_a_command_of_uv_cannot_be_pasted_without_pips_index(user, public, priva
     assert user.imports()
 
 
+def test_pip_does_not_install_what_was_found_on_an_index_that_only_uv_knows(user, public, private):
+    user.pip_install("addon==1.0", "engine==2.0")
+    user.env |= {"UV_DEFAULT_INDEX": user.env.pop("PIP_INDEX_URL"), "PIP_EXTRA_INDEX_URL": private.url}
+    done = user.fix()
+    assert "uv pip install" in done.stdout and "-m pip" not in done.stdout
+
+
 def test_a_bad_wheel_does_not_end_the_search(user, public, workshop):
     name, data = workshop.addon("2.1", 2)
     public.add((name, data), day="2022-06-01")

@@ -83,15 +83,22 @@ class Target:
     @cached_property
     def indexes(self) -> IndexSettings:
         """Read the settings of the installer that made the environment. For an image, those of the host count."""
-        host = System(HostRoot(), os.environ, self.working_folder)
         if self.project.is_locked and not self.is_image:
-            return _PROJECT_SETTINGS[self.project.tool](host, self.working_folder)
-        return self._pip_indexes or project_settings.uv_settings(host, self.working_folder)
+            return _PROJECT_SETTINGS[self.project.tool](self._host, self.working_folder)
+        return self._pip_indexes or project_settings.uv_settings(self._host, self.working_folder)
 
     @property
     def follows_pip(self) -> bool:
-        """Whether the indexes are pip's."""
-        return self.indexes is self._pip_indexes
+        """Whether the indexes are pip's and no others."""
+        return self.indexes is self._pip_indexes and (self.indexes.replaces_uvs or not self._uv_names_an_index)
+
+    @cached_property
+    def _uv_names_an_index(self) -> bool:
+        return project_settings.uv_names_an_index(self._host, self.working_folder)
+
+    @property
+    def _host(self) -> System:
+        return System(HostRoot(), os.environ, self.working_folder)
 
     @property
     def installs_with_pip(self) -> bool:
@@ -111,8 +118,7 @@ class Target:
         pips = pip_settings(os.environ, prefix, files)
         installers = {each.installer for each in self.installation.catalogue.all if each.name not in _SEEDS}
         pip_was_used = "pip" in installers or "uv" not in installers
-        host = System(HostRoot(), os.environ, self.working_folder)
-        if project_settings.uv_names_an_index(host, self.working_folder):
+        if self._uv_names_an_index:
             return pips if pip_was_used and (pips.replaces_uvs or pips.extra) else None
         if pip_was_used or pips.replaces_uvs:
             return pips
