@@ -109,14 +109,18 @@ def test_odd_source_is_no_obstacle(name, make):
 
 
 def test_a_file_that_vanishes_during_the_scan(make, monkeypatch):
-    built, real_open = make(*HEALTHY, init_py("import ctypes")), HostRoot.open
+    built = make(*HEALTHY, init_py("import ctypes"))
 
-    def vanish(self, path):
-        if path.endswith(("libalpha.so.1", "pkg/__init__.py")) and os.path.exists(path):
-            os.unlink(path)
-        return real_open(self, path)
+    def vanishing(method):
+        def vanish(self, path):
+            if path.endswith(("libalpha.so.1", "pkg/__init__.py")) and os.path.exists(path):
+                os.unlink(path)
+            return method(self, path)
 
-    monkeypatch.setattr(HostRoot, "open", vanish)
+        return vanish
+
+    monkeypatch.setattr(HostRoot, "open", vanishing(HostRoot.open))
+    monkeypatch.setattr(HostRoot, "read", vanishing(HostRoot.read))
     report = built.scan()
     assert (shown(report), [Path(each.path).name for each in report.skipped]) == (
         [("error", "missing-library")],
@@ -159,6 +163,14 @@ def test_what_an_import_may_not_read_is_no_pass(closed, mode, status, make):
     done = subprocess.run([*drop, ABISCAN, built.prefix], capture_output=True, text=True)
     path.chmod(0o755)
     assert (done.returncode, "Traceback" in done.stderr) == (status, False), done.stdout + done.stderr
+
+
+def test_a_scan_does_without_its_own_compiled_dependency(make, tmp_path):
+    built = make(*BROKEN, init_py("import ctypes\nfrom . import _ext"))
+    (tmp_path / "stringzilla.py").write_text("raise ImportError('built for another Python')")
+    without = os.environ | {"PYTHONPATH": str(tmp_path)}
+    done = subprocess.run([ABISCAN, built.prefix, "--env", "PYTHONPATH="], capture_output=True, text=True, env=without)
+    assert (done.returncode, done.stdout) == (1, command(built.prefix).stdout)
 
 
 def test_few_open_files_are_enough(make):

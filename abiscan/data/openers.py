@@ -2,7 +2,7 @@
 
 from enum import Enum, auto
 
-from stringzilla import contains
+from abiscan.search import contains
 
 
 class Opener(Enum):

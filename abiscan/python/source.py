@@ -10,10 +10,9 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
-from stringzilla import find
-
 from abiscan import limits
 from abiscan.data.openers import mentions_opener
+from abiscan.search import find
 
 _MARK = "\x1a"  # stands for a backslash while a statement is parsed
 _START_OR_STRING = re.compile(rb"\n(?![\s#)\]}]|(?:else|elif|except|finally)\b)|\"\"\"|'''")

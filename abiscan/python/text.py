@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from stringzilla import contains, find
+from abiscan.search import contains, find
 
 _NAME = rb"[\w\x80-\xff]+"
 _DOTTED = rb"[\w.\x80-\xff]+"
@@ -66,7 +66,7 @@ def import_lines(data: bytes) -> bytes:
 
 def defines(code: bytes, name: bytes) -> bool:
     """Say whether top-level code defines a function or class."""
-    return bool(contains(code, b"\ndef %b\n" % name) or contains(code, b"\nclass %b\n" % name))
+    return contains(code, b"\ndef %b\n" % name) or contains(code, b"\nclass %b\n" % name)
 
 
 def imports_in(code: bytes) -> list[Import]:
@@ -107,7 +107,7 @@ def definition(data: bytes, name: bytes, method: bytes = b"") -> bytes:
 def _line_starting(data: bytes, text: bytes) -> int:
     if data.startswith(text):
         return 0
-    at: int = find(data, b"\n" + text)
+    at = find(data, b"\n" + text)
     return at + 1 if at >= 0 else -1
 
 

@@ -99,10 +99,13 @@ class Root(ABC):
     def read(self, path: str) -> bytes:
         """Read the whole of a source or metadata file."""
         try:
-            blob = self.open(path)
+            return self._read_whole(path)
         except PermissionError:
             self.denied.add(path)
             raise
+
+    def _read_whole(self, path: str) -> bytes:
+        blob = self.open(path)
         if blob.size > MAX_TEXT_BYTES:
             raise OSError(errno.EFBIG, f"larger than the limit of {MAX_TEXT_BYTES >> 20} MiB", path)
         return blob.read(0, blob.size)

@@ -65,11 +65,11 @@ class HostRoot(Root):
         self.pread(path, 0, 0)
         return _HostFile(self, path, found.st_size)
 
-    def read(self, path: str) -> bytes:
+    def _read_whole(self, path: str) -> bytes:
         """Read a whole file with no more calls than it takes, since a scan reads every source file."""
         found = os.stat(_checked(path))
         if not stat.S_ISREG(found.st_mode) or found.st_size > MAX_TEXT_BYTES:
-            return super().read(path)
+            return super()._read_whole(path)
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         try:
             return os.read(descriptor, found.st_size)

@@ -119,6 +119,8 @@ class ImportGraph:
     def _submodules_of(self, package: Spec) -> set[str]:
         if package.name not in self._submodules:
             names = set(self._absent.names_in(package.name))
+            served = (name.rpartition(".") for name in self._runtime.installation.path.redirects)
+            names.update(last for parent, _, last in served if parent == package.name)
             for folder in package.locations:
                 listing = self._runtime.installation.folders.listing(folder)
                 names.update(listing.directories, [file.partition(".")[0] for file in listing.files])

@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import accumulate
 from typing import NamedTuple
 
-from stringzilla import find
-
 from abiscan.data.packages import STANDARD_IMPORTS
 from abiscan.scanner.graph import ImportGraph
+from abiscan.search import find
 
 _MOST_READ = 150  # beyond this many modules it is quicker to work forwards from each package
 

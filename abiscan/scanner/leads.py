@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 
-from stringzilla import contains
-
 from abiscan import limits
 from abiscan.data.openers import WORDS
 from abiscan.python.outline import package_of
@@ -11,6 +9,7 @@ from abiscan.python.runtime import Runtime
 from abiscan.python.text import bindings, imports_in
 from abiscan.scanner.graph import ImportGraph
 from abiscan.scanner.index import ImportIndex
+from abiscan.search import contains
 from abiscan.trace.relevance import Known, Lead, Relevance
 
 

@@ -116,6 +116,9 @@ def source_modules(runtime: Runtime, package: Spec | None, left_out: Set[str]) -
     if package is None:
         return {}
     found = {package.name: package.origin} if package.origin and package.origin.endswith(".py") else {}
+    for name, redirect in runtime.installation.path.redirects.items():  # an editable install's files lie anywhere
+        if name.startswith(f"{package.name}.") and redirect.origin and redirect.origin.endswith(".py"):
+            found[name] = redirect.origin
     listings = runtime.installation.inventory.listings
     waiting = [(package.name, folder) for folder in package.locations]
     for name, folder in waiting:

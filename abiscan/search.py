@@ -1,0 +1,17 @@
+"""Searches for bytes. A scan searches every source file, and SIMD instructions are many times faster at that.
+
+StringZilla is itself a compiled extension. abiscan has to run where such files do not load, as it does when it is
+mounted into an image with another Python, so the same searches are also at hand in their slower, built-in form.
+"""
+
+from collections.abc import Callable
+
+contains: Callable[[bytes, bytes], bool]
+find: Callable[..., int]  # takes the data, the text and, if wanted, where to start
+
+try:
+    import stringzilla
+
+    contains, find = stringzilla.contains, stringzilla.find
+except ImportError:
+    contains, find = bytes.__contains__, bytes.find
