@@ -79,7 +79,7 @@ def cli() -> None:
 
     \b
     Examples:
-      abiscan                          the active environment, or ./.venv
+      abiscan                          the running, active or project's environment
       abiscan path/to/venv             a venv, conda prefix or site-packages
       abiscan flash_attn-*.whl         as if that wheel were installed
       abiscan image.tar                a `docker save` archive; also docker:NAME
