@@ -107,6 +107,16 @@ def test_a_module_that_only_another_package_imports(make):
     assert differences(built.prefix, built.env) == []
 
 
+@pytest.mark.parametrize("flags", ["os.RTLD_GLOBAL | os.RTLD_LAZY", "os.RTLD_LAZY"])
+def test_a_lookup_in_the_global_scope_sees_what_another_package_put_there(flags, make):
+    other = init_py(f"sys.setdlopenflags({flags})", "from . import _ext", package="other")
+    provider = ext(path="other/_ext$SUFFIX", defines="alpha_fn")
+    built = make(other, provider, init_py("import other", "ctypes.CDLL(None).alpha_fn"))
+    assert built.imports("import pkg") is ("GLOBAL" in flags)
+    assert shown(built.scan()) == ([] if "GLOBAL" in flags else [("error", "undefined-symbol")])
+    assert differences(built.prefix, built.env) == []
+
+
 def test_a_sound_sibling_is_no_excuse(make):
     sibling = ext(path="pkg/_first$SUFFIX", init="PyInit__first")
     built = make(alpha(), sibling, ext(NEEDS_A), init_py("from . import _first", "from . import _ext"))

@@ -1,5 +1,6 @@
 """Passes the names that lead to a library from each module to those that import it."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 
 from abiscan import limits
@@ -11,6 +12,8 @@ from abiscan.scanner.graph import ImportGraph
 from abiscan.scanner.index import ImportIndex
 from abiscan.search import contains
 from abiscan.trace.relevance import Known, Lead, Relevance
+
+_NOT_THE_LAST_NAME = re.compile(rb"[.\w]| import\b")  # what follows a name that an import does not bind
 
 
 class Spread:
@@ -52,9 +55,9 @@ class Spread:
     def _pass_on(self, module: str, leads: Set[Lead], search: Callable[[str, Iterable[str]], set[str]]) -> list[str]:
         """Give a module's leads to those that import and use them, which `search` looks for. Returns those."""
         parent, _, last = module.rpartition(".")
-        names = {"*", *(lead.name for lead in leads)}
+        offer, names = _Offer(module, leads), {"*", *(lead.name for lead in leads)}
         spec, found = self._graph.source_module(module), set[str]()
-        if _as_attribute(module, leads):
+        if offer.attributes:
             found = search(module, [last])
         elif naming := search(module, names):
             found = naming & search(module, [last])
@@ -63,23 +66,22 @@ class Spread:
             found -= outside - search(module, [parent.rpartition(".")[2]]) if outside else set()
         if spec and spec.locations:  # inside a package, dots alone can name it
             found |= {name for name in search(module, names) if name.startswith(f"{module}.")}
-        return [name for name in sorted(found - {module}) if self._take(name, module, leads)]
+        return [name for name in sorted(found - {module}) if self._take(name, offer)]
 
-    def _take(self, importer: str, module: str, leads: Set[Lead]) -> bool:
+    def _take(self, importer: str, offer: "_Offer") -> bool:
         """Add to an importer those leads of a module that it can name, spelt as it would."""
         spec, lines = self._graph.source_module(importer), self._index.lines_of(importer)
         if spec is None or not spec.origin:
             return False
-        by_name = [lead for lead in leads if lead.name.encode("utf-8", "replace") in lines]
-        as_attribute = _as_attribute(module, leads)
-        data = self._runtime.read(spec.origin) if as_attribute else b""
-        as_attribute = [lead for lead in as_attribute if contains(data, f".{lead.name}".encode("utf-8", "replace"))]
+        by_name = offer.named_in(lines)
+        data = self._runtime.read(spec.origin) if offer.may_be_bound_by(lines) else b""
+        as_attribute = offer.attributes_in(data)
         if not by_name and not as_attribute and b"*" not in lines:
             return False
-        spelt, handed_on = list[Lead](), set[Lead]()
+        module, spelt, handed_on = offer.module, list[Lead](), set[Lead]()
         for local, meaning in _bindings(lines, module, package_of(spec)):
             if meaning == f"{module}.*":
-                handed_on = {lead.imported() for lead in leads}
+                handed_on = {lead.imported() for lead in offer.leads}
             elif meaning == module:
                 dotted = [lead.imported(f"{local}.{lead.name}") for lead in as_attribute]
                 spelt += [lead for lead in dotted if contains(data, lead.name.encode("utf-8", "replace"))]
@@ -92,9 +94,29 @@ class Spread:
         return relevance is not None
 
 
-def _as_attribute(module: str, leads: Set[Lead]) -> list[Lead]:
-    """Return the leads that an importer of a whole module may use."""
-    return [lead for lead in leads if "." in module or lead.is_public]
+class _Offer:
+    """One module's leads, made ready for a search of many importers."""
+
+    def __init__(self, module: str, leads: Set[Lead]) -> None:
+        self.module, self.leads = module, leads
+        self._by_name: dict[bytes, list[Lead]] = {}
+        self.attributes: dict[bytes, list[Lead]] = {}  # those that an importer of the whole module may use
+        for lead in leads:
+            name = lead.name.encode("utf-8", "replace")
+            self._by_name.setdefault(name, []).append(lead)
+            if "." in module or lead.is_public:
+                self.attributes.setdefault(b"." + name, []).append(lead)
+        self._last = module.rpartition(".")[2].encode("utf-8", "replace")
+
+    def named_in(self, lines: bytes) -> list[Lead]:
+        return [lead for name, leads in self._by_name.items() if name in lines for lead in leads]
+
+    def may_be_bound_by(self, lines: bytes) -> bool:
+        """Say whether some import lines may bind the module itself, and whether that would matter."""
+        return bool(self.attributes) and not all(map(_NOT_THE_LAST_NAME.match, lines.split(self._last)[1:]))
+
+    def attributes_in(self, data: bytes) -> list[Lead]:
+        return [lead for name, leads in self.attributes.items() if data and contains(data, name) for lead in leads]
 
 
 def _bindings(lines: bytes, module: str, package: str) -> Iterator[tuple[str, str]]:

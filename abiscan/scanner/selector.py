@@ -87,7 +87,8 @@ class GoalSelector:
         candidate, load = self._packages.candidate_at(observation.path), observation.attempt
         if observation.faults:
             self._dull.clear()  # the modules that fail with it will run again if they are imported again
-            if load and isinstance(observation.kind, LoaderFault) and candidate not in self._failing:
+            asked_the_loader = load or observation.kind is LoaderFault.SYMBOL  # as a lookup in the global scope does
+            if asked_the_loader and isinstance(observation.kind, LoaderFault) and candidate not in self._failing:
                 self._unexplained.append(observation)
             return
         if load is None or not (self._failing or self._wanted):
