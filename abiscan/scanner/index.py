@@ -1,7 +1,7 @@
 """The import lines of every module, to find who may import a module without reading every file again."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -49,30 +49,34 @@ class ImportIndex:
         self._graph, self._unit = graph, unit
         self.by_package: dict[str, Lines] = {}
         self._users: dict[str, dict[str, set[str]]] = {}
+        self._mentions: dict[tuple[str, str], frozenset[str]] = {}
 
     def lines_of(self, module: str) -> bytes:
         lines = self.by_package.get(self._unit(module))
         return lines.of_module(module) if lines else b""
 
-    def nearby(self, module: str, words: Iterable[str]) -> set[str]:
+    def nearby(self, module: str, words: Collection[str]) -> set[str]:
         """Return the modules of a module's own package whose lines have one of some words."""
-        lines = self.by_package.get(self._unit(module))
-        return {name for word in words for name in lines.mentioning(word)} if lines else set()
+        home = self._unit(module)
+        return self._mentioning(home, words) if home in self.by_package else set()
 
-    def elsewhere(self, module: str, words: Iterable[str]) -> set[str]:
+    def elsewhere(self, module: str, words: Collection[str]) -> set[str]:
         """Return the modules of other packages whose lines name a module's package, and have one of some words."""
         home, found = self._unit(module), set()
         if home not in self._users:
             tops = _spellings(module.partition(".")[0])
-            users = (
-                (name, {each for top in tops for each in lines.mentioning(top)})
-                for name, lines in self.by_package.items()
-                if name != home
-            )
+            users = ((name, self._mentioning(name, tops)) for name in self.by_package if name != home)
             self._users[home] = {name: modules for name, modules in users if modules}
         for package, modules in self._users[home].items():
-            for word in words:
-                found.update(modules.intersection(self.by_package[package].mentioning(word)))
+            found |= modules & self._mentioning(package, words)
+        return found
+
+    def _mentioning(self, package: str, words: Collection[str]) -> set[str]:
+        found: set[str] = set()
+        for word in words:
+            if (package, word) not in self._mentions:
+                self._mentions[package, word] = frozenset(self.by_package[package].mentioning(word))
+            found |= self._mentions[package, word]
         return found
 
     def leading_to(

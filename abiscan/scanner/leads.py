@@ -1,7 +1,7 @@
 """Passes the names that lead to a library from each module to those that import it."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 
 from abiscan import limits
 from abiscan.data.openers import WORDS
@@ -13,6 +13,8 @@ from abiscan.scanner.index import ImportIndex
 from abiscan.search import contains
 from abiscan.trace.relevance import Known, Lead, Relevance
 
+_FEW = 30  # importers that are quicker to look at than to sift
+_STAR_IMPORT = re.compile(rb"import[\s\\]*\*")
 _NOT_THE_LAST_NAME = re.compile(rb"[.\w]| import\b")  # what follows a name that an import does not bind
 
 
@@ -45,26 +47,25 @@ class Spread:
             leads = {lead for lead in exported if lead.method not in WORDS and lead.hops <= limits.LEAD_HOPS}
             if new := leads - self._passed_nearby.setdefault(module, set()):
                 self._passed_nearby[module] |= new
-                waiting += self._pass_on(module, new, self._index.nearby)
+                waiting += self._pass_on(module, new, at_home=True)
             if across_packages and (new := leads - self._passed_elsewhere.setdefault(module, set())):
                 self._passed_elsewhere[module] |= new
-                waiting += self._pass_on(module, new, self._index.elsewhere)
+                waiting += self._pass_on(module, new, at_home=False)
         found = {name: each.freeze() for name, each in self._relevance.items() if each.statements or each.exported}
         return {name: each for name, each in found.items() if each != self._known.get(name)}
 
-    def _pass_on(self, module: str, leads: Set[Lead], search: Callable[[str, Iterable[str]], set[str]]) -> list[str]:
-        """Give a module's leads to those that import and use them, which `search` looks for. Returns those."""
+    def _pass_on(self, module: str, leads: Set[Lead], at_home: bool) -> list[str]:
+        """Give a module's leads to those that import and use them, in its own package or else in others."""
+        search = self._index.nearby if at_home else self._index.elsewhere
         parent, _, last = module.rpartition(".")
         offer, names = _Offer(module, leads), {"*", *(lead.name for lead in leads)}
-        spec, found = self._graph.source_module(module), set[str]()
-        if offer.attributes:
-            found = search(module, [last])
-        elif naming := search(module, names):
-            found = naming & search(module, [last])
+        spec, found = self._graph.source_module(module), search(module, [last])
+        if len(found) > _FEW and not offer.attributes:  # then only those that name a lead can use it
+            found &= search(module, names)
         if parent and found:  # from outside its package, a module cannot be named without that package
             outside = {name for name in found if not f"{name}.".startswith(f"{parent}.")}
             found -= outside - search(module, [parent.rpartition(".")[2]]) if outside else set()
-        if spec and spec.locations:  # inside a package, dots alone can name it
+        if at_home and spec and spec.locations:  # inside a package, dots alone can name it
             found |= {name for name in search(module, names) if name.startswith(f"{module}.")}
         return [name for name in sorted(found - {module}) if self._take(name, offer)]
 
@@ -76,7 +77,7 @@ class Spread:
         by_name = offer.named_in(lines)
         data = self._runtime.read(spec.origin) if offer.may_be_bound_by(lines) else b""
         as_attribute = offer.attributes_in(data)
-        if not by_name and not as_attribute and b"*" not in lines:
+        if not by_name and not as_attribute and not _STAR_IMPORT.search(lines):
             return False
         module, spelt, handed_on = offer.module, list[Lead](), set[Lead]()
         for local, meaning in _bindings(lines, module, package_of(spec)):

@@ -43,18 +43,13 @@ def _library_tables(constants: bytes) -> Iterator[bytes]:
 
 def _decompress(magic: bytes, stream: memoryview, room: int) -> bytes:
     """Return a whole stream, or nothing if it is damaged or too long."""
-    if magic == _ZSTD:
-        import zstandard
-
-        try:
-            table = zstandard.ZstdDecompressor().stream_reader(stream).read(room + 1)
-        except zstandard.ZstdError:
-            return b""
-        return table if len(table) <= room else b""
     try:
+        if magic == _ZSTD:
+            table = bytes(import_module("zstandard").ZstdDecompressor().stream_reader(stream).read(room + 1))
+            return table if len(table) <= room else b""
         unpacker = import_module("zlib").decompressobj() if magic == _ZLIB else import_module("bz2").BZ2Decompressor()
         table = bytes(unpacker.decompress(stream, room + 1))
-    except Exception:  # each has its own error, and abiscan's Python may lack either
+    except Exception:  # each has its own error, and abiscan's Python may lack any of them
         return b""
     return table if unpacker.eof and len(table) <= room else b""
 
