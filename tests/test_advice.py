@@ -79,6 +79,15 @@ def advise(tmp_path):
         ({"app/poetry.lock": "", **venv("Poetry 2.1.0")}, "poetry add 'numpy<2'", ""),
         (
             {
+                "app/pyproject.toml": '[tool.poetry.dependencies]\nnumpy = {version = "*", source = "ours"}',
+                "app/poetry.lock": "",
+                **venv("Poetry 2.1.0"),
+            },
+            "poetry add --source=ours 'numpy<2'",
+            "",
+        ),
+        (
+            {
                 "app/pyproject.toml": PYPROJECT + '[dependency-groups]\nsci = ["numpy>=2"]',
                 "app/pdm.lock": "",
                 **venv("pdm"),

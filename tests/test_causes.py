@@ -180,6 +180,24 @@ def test_another_generation_matters_if_it_comes_from_a_requirement(is_required, 
     assert shown(built.scan()) == expected
 
 
+@pytest.mark.parametrize(("is_on_the_path", "expected"), [(True, [("error", "missing-library")]), (False, [])])
+def test_another_generation_elsewhere_on_the_machine_leaves_a_back_end_optional(
+    is_on_the_path, expected, make, monkeypatch
+):
+    back_end = ext("libbeta.so.1", "pkg/extra$SUFFIX", init="PyInit_extra")
+    guarded = init_py("from . import _ext", "try: from . import extra", "except ImportError: pass")
+    built = make(*HEALTHY, lib("$PREFIX/toolkit/libbeta.so.2"), back_end, guarded)
+    monkeypatch.setattr("abiscan.diagnosis.lookup._USUAL_PLACES", (f"{built.prefix}/toolkit",))
+    built.env.update({"LD_LIBRARY_PATH": f"{built.prefix}/toolkit"} if is_on_the_path else {})
+    assert (built.imports("import pkg"), shown(built.scan())) == (True, expected)
+
+
+def test_a_library_that_is_named_like_a_module_does_not_import(make):
+    built = make(lib("pkg/_raw.abi3.so"), ext("libzbar.so.77"), init_py(cdll("_raw.abi3.so")))
+    assert built.imports("import pkg._raw") is False
+    assert [each.loads for each in built.scan().modules if each.name == "pkg._raw"] == [False]
+
+
 def test_a_namesake_module_does_not_put_its_package_in_the_headline(make):
     built = make(ext("libzbar.so.77", "pkg/pkg$SUFFIX", init="PyInit_pkg"))
     assert (built.imports("import pkg"), built.imports("import pkg.pkg")) == (True, False)

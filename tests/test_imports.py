@@ -190,9 +190,9 @@ def numpy(version):
     return text("numpy/__init__.py", ""), text("numpy/version.py", f'version = "{version}"\n')
 
 
-def built_for(*strings):
+def built_for(*strings, module="_ext"):
     code = "".join(f'const char *text{number} = "{each}";' for number, each in enumerate(strings))
-    return ext(code=code, uses="PyCapsule_GetPointer")
+    return ext(path=f"pkg/{module}$SUFFIX", init=f"PyInit_{module}", code=code, uses="PyCapsule_GetPointer")
 
 
 C_API = "module compiled against ABI version 0x%x but this version of numpy is 0x%x"
@@ -214,3 +214,8 @@ NEEDS_2_1 = "module was compiled against NumPy C-API version 0x%x (NumPy 2.1)"
 )
 def test_numpy_build_is_read_from_the_binary(installed, strings, expected, make):
     assert shown(make(*numpy(installed), built_for(*strings)).scan()) == [(expected, "numpy-abi")] * bool(expected)
+
+
+def test_a_suspicion_adds_nothing_to_an_error_of_the_same_cause(make):
+    unchecked = built_for("pybind11 numpy support requires numpy >= 1.7.0", module="_other")
+    assert shown(make(*numpy("2.1.3"), built_for(C_API), unchecked).scan()) == [("error", "numpy-abi")]

@@ -121,6 +121,12 @@ class Lookup:
     def is_system(self, path: str) -> bool:
         return posixpath.dirname(self.catalogue.tidy(path)) in self.linker.libc.directories
 
+    def is_at_hand(self, path: str) -> bool:
+        """Say whether a library is in the environment's own lib folder or on LD_LIBRARY_PATH."""
+        folders = [f"{self.installation.interpreter.prefix}/lib"]
+        folders += [place.directory for place in self.linker.search.library_path]
+        return not self.is_system(path) and posixpath.dirname(path) in folders
+
     def short(self, path: str) -> str:
         """Shorten a path from the sys.path entry that holds it."""
         tidy = self.catalogue.tidy(path)

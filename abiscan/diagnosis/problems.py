@@ -144,6 +144,8 @@ def _problems_of(failing: list[Outcome], lookup: Lookup) -> Iterator[Problem]:
     errors = {(code[each], *each.missing[:1]) for each in failing if severity[each] == "error"}
     groups: dict[tuple[str, Severity], list[Outcome]] = {}
     for outcome in failing:
+        if not outcome.faults and severity[outcome] != "error" and (code[outcome],) in errors:
+            continue  # it is only suspected of what is certain to break its siblings
         # What fails in the same way as an error is part of that error.
         joins = outcome.faults and outcome.is_entry_point and (code[outcome], *outcome.missing[:1]) in errors
         groups.setdefault((code[outcome], "error" if joins else severity[outcome]), []).append(outcome)

@@ -148,14 +148,17 @@ def _lacks_its_own_libraries(failure: _Failure) -> bool:
 
 
 def _meets_another_generation(failure: _Failure) -> bool:
-    """It comes from a distribution that is required, or for an ordinary import from anywhere but the system."""
+    """It comes from a distribution that is required, or for an ordinary import from what the user has put at hand.
+
+    What else the machine has, such as a CUDA toolkit, says nothing of what the user wants from this environment.
+    """
     outcome, lookup = failure.outcome, failure.lookup
     for soname in outcome.missing:
         for other in lookup.other_generations(soname):
             owner = lookup.owner(other.path)
             if owner and owner.name in outcome.distribution.required_names:
                 return True
-            if outcome.opened and not lookup.is_system(other.path):
+            if outcome.opened and (owner or lookup.is_at_hand(other.path)):
                 return True
     return False
 

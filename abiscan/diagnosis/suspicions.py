@@ -11,21 +11,12 @@ from abiscan.environment.distribution import Distribution
 def with_suspicions(found: Sequence[Diagnosis], lookup: Lookup) -> list[Diagnosis]:
     """Add the suspicions to a scan's diagnoses, but none about a distribution of which more is known."""
     failing = {name for each in found if each.symptom.severity == "error" for name in each.symptom.distributions}
-    kept = [each for each in found if not _repeats_an_error(each, found)]
+    kept = list(found)
     explained = failing.union(*(each.symptom.distributions for each in kept if each.symptom.severity == "warning"))
     for suspicion in (*_shared_files(lookup, explained), *_unmet_requirements(lookup, explained), *_captures(lookup)):
         if failing.isdisjoint(suspicion.symptom.distributions):
             kept.append(suspicion)
     return kept
-
-
-def _repeats_an_error(diagnosis: Diagnosis, found: Sequence[Diagnosis]) -> bool:
-    """Whether it only suspects some modules of a Cython mismatch that is certain to break others."""
-    symptom = diagnosis.symptom
-    if symptom.code != "cython-abi" or symptom.severity == "error":
-        return False
-    errors = (each.symptom for each in found if (each.symptom.code, each.symptom.severity) == (symptom.code, "error"))
-    return {name for each in errors for name in each.distributions}.issuperset(symptom.distributions)
 
 
 def _shared_files(lookup: Lookup, explained: set[str]) -> Iterator[Diagnosis]:

@@ -174,7 +174,8 @@ class Inventory:
         try:
             blob = self._root.open(path)
             names = blob.read(max(blob.size - (4 << 20), 0), 4 << 20)
-        except OSError:
+        except OSError as error:
+            self.skipped.append(Skipped(path, error.strerror or "cannot be read"))
             return
         if b".soPK\1\2" in names or b".soPK\5\6" in names:
             self.skipped.append(Skipped(path, "native files inside a zip archive are not checked"))

@@ -20,6 +20,7 @@ _FOLDER_OPTIONS = {
     Tool.PDM: "--project",
     Tool.PIXI: "--manifest-path",
 }
+_SOURCE_OPTIONS = {Tool.POETRY: "--source", Tool.PIPENV: "--index"}  # without these, they forget a package's index
 
 
 class ProjectCommands:
@@ -41,7 +42,8 @@ class ProjectCommands:
             for place in chosen or [None]:
                 folder = posixpath.dirname(place.file) if place else self._project.folder
                 spelled = requirement if from_conda else _merged(requirement, place)
-                batches.setdefault((folder, self._section(place, from_conda)), []).append(spelled)
+                section = (*self._section(place, from_conda), *self._source(declared))
+                batches.setdefault((folder, section), []).append(spelled)
         verb = "install" if self._project.tool is Tool.PIPENV else "add"
         # A tool resolves after each command, and would fail on the pins that the later ones have yet to change.
         early = {Tool.UV: ("--frozen",)}.get(self._project.tool, ())
@@ -145,6 +147,11 @@ class ProjectCommands:
                 selection.append(("--extra", place.optional) if place.optional else ("--group", place.group))
         options = [word for each in dict.fromkeys(selection) for word in each]
         return self._command("sync", "--inexact", *options, *(f"{option}={each.name}" for each in packages))
+
+    def _source(self, declared: Sequence[Declared]) -> Command:
+        """Spell the option that keeps a package tied to its index."""
+        option, sources = _SOURCE_OPTIONS.get(self._project.tool), [each.source for each in declared if each.source]
+        return (f"{option}={sources[0]}",) if option and sources else ()
 
     def _section(self, place: Declared | None, from_conda: bool) -> Command:
         """Spell the options that choose a group, an extra or a feature."""

@@ -17,8 +17,6 @@ from abiscan.sources.declarations import Declared, Role
 from abiscan.sources.index.settings import Index
 from abiscan.sources.managers import read_toml
 
-_INDEX_OPTIONS = {Tool.POETRY: "--source", Tool.PIPENV: "--index"}  # without these, they forget a package's index
-
 
 @dataclass(frozen=True)
 class Step:
@@ -159,18 +157,11 @@ class Speller:
     def _declare(self, moves: Sequence[Move]) -> list[Step]:
         """Write into the project what has to hold from now on."""
         tool, outdated = self._project.tool, {move for _, move in outdated_pins(moves, self._target)}
-        batches: dict[Command, list[str]] = {}
-        for move in moves:
-            if move.requirement or move in outdated:
-                options: Command = ("--frozen",) if tool is Tool.UV else ()  # the sync locks
-                if tool in _INDEX_OPTIONS and (index := self._target.indexes.index_of(move.name)):
-                    options = (_INDEX_OPTIONS[tool], index.name)
-                batches.setdefault(options, []).append(self._requirement(move))
-        return self._here(
-            command if "--frozen" in command else (*command, *options)
-            for options, requirements in batches.items()
-            for command in self._lasting.add(requirements)
-        )
+        requirements = [self._requirement(move) for move in moves if move.requirement or move in outdated]
+        commands = self._lasting.add(requirements)
+        if tool is Tool.UV:  # the sync locks
+            commands = [each if "--frozen" in each else (*each, "--frozen") for each in commands]
+        return self._here(commands)
 
     def _requirement(self, move: Move) -> str:
         """Name the exact release, unless it is known why others would do and the tool can be given both."""

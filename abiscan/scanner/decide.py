@@ -63,6 +63,8 @@ def _outcome(
         verdict, faults = Verdict.NOT_A_MODULE, ()
     elif faults:
         verdict = Verdict.FAILS
+    elif candidate.alone.kind is ModuleFault.NO_INIT and not observation.is_import:
+        verdict = Verdict.NOT_A_MODULE  # it is named like one, and ctypes has opened it
     elif candidate.module and any(f"{candidate.module}.".startswith(f"{each.module}.") for each in result.failures):
         verdict = Verdict.BLOCKED
     else:

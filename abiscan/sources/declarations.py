@@ -45,6 +45,7 @@ class Declared(NamedTuple):
     optional: str = ""  # the project's extra that it belongs to
     is_conda: bool = False
     is_direct: bool = False  # it names a URL or a folder, not a release
+    source: str = ""  # the name of the index that Poetry or Pipenv ties it to
 
     def __str__(self) -> str:
         return f"{self.name}{self.specifier}"
@@ -157,6 +158,7 @@ class _Toml:
         for name, value in self.table(*keys).items():
             for entry in value if isinstance(value, list) else [value]:
                 fields = entry if isinstance(entry, dict) else {"version": entry}
+                source = str(fields.get("source") or fields.get("index") or "")
                 yield Declared(
                     normalise(name),
                     as_specifier(str(fields.get("version", ""))),
@@ -165,6 +167,7 @@ class _Toml:
                     extras=tuple(_strings(fields.get("extras"))),
                     marker=_marker(fields),
                     is_direct=not {"git", "url", "path", "file"}.isdisjoint(fields),
+                    source="" if "/" in source else source,  # pixi gives a URL
                 )
 
 
