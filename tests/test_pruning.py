@@ -117,6 +117,26 @@ def test_a_lookup_in_the_global_scope_sees_what_another_package_put_there(flags,
     assert differences(built.prefix, built.env) == []
 
 
+@pytest.mark.parametrize("line", ["from . reader import *", "from .import reader", "from pkg . reader import *"])
+def test_blanks_in_an_import_are_optional(line, make):
+    built = make(text("pkg/reader.py", OPENS_GONE), init_py(line))
+    assert (built.imports("import pkg"), shown(built.scan())) == (False, MISSING)
+
+
+def test_a_submodule_that_another_module_has_imported_is_read_for_its_values(make):
+    other = text("other/__init__.py", "from . import setup\n"), text("other/setup.py", "from . import version\n")
+    opens = init_py("import other", f"if not other.version.hip: ctypes.CDLL({GONE!r})")
+    built = make(*other, text("other/version.py", "hip = None\n"), opens)
+    assert (built.imports("import pkg"), shown(built.scan())) == (False, MISSING)
+
+
+def test_a_failing_subpackage_blocks_its_sound_modules(make):
+    sound, failing = ext(path="pkg/sub/_a$SUFFIX", init="PyInit__a"), ext(GONE, "pkg/sub/_b$SUFFIX", init="PyInit__b")
+    built = make(init_py(""), sound, failing, text("pkg/sub/__init__.py", "from . import _a, _b\n"))
+    assert built.imports("import pkg.sub._a") is False
+    assert [each.loads for each in built.scan().modules if each.name == "pkg.sub._a"] == [False]
+
+
 def test_a_sound_sibling_is_no_excuse(make):
     sibling = ext(path="pkg/_first$SUFFIX", init="PyInit__first")
     built = make(alpha(), sibling, ext(NEEDS_A), init_py("from . import _first", "from . import _ext"))

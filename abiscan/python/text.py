@@ -17,7 +17,8 @@ _BODY = re.compile(_REST)
 _METHOD = re.compile(rb"\n([ \t]+)def[ \t]+(%b)[^\n]*(?:\n(?=\1[ \t)]|[\r\n#])[^\n]*)*" % _NAME)
 
 _LISTED_NAMES = rb"\([^)#]*(?:#[^\n]*\n[^)#]*)*|[^\n#;\\]*(?:\\\r?\n[^\n#;\\]*)*"
-_STATEMENT = rb"(?:from[ \t]*(%b)[ \t\\\r\n]+)?import\b[ \t]*(%b)" % (_DOTTED, _LISTED_NAMES)
+_MODULE = rb"%b(?:(?<=\.)[ \t]+(?!import\b)%b|(?<!\.)[ \t]+(?=\.)%b)*" % (_DOTTED, _DOTTED, _DOTTED)  # `from . a . b`
+_STATEMENT = rb"(?:from[ \t]*(%b)[ \t\\\r\n]*)?\bimport\b[ \t]*(%b)" % (_MODULE, _LISTED_NAMES)
 _IMPORT_AT_LINE_START = re.compile(rb"\n([ \t]*)" + _STATEMENT)
 _IMPORT_INSIDE_LINE = re.compile(rb"([;:])[ \t]*" + _STATEMENT)
 _RUN_OF_IMPORTS = re.compile(
@@ -118,6 +119,7 @@ def _body_at(data: bytes, start: int) -> bytes:
 
 def absolute_name(name: str, package: str) -> str | None:
     """Resolve a name that may start with dots. Returns None for one that leads out of the top-level package."""
+    name = "".join(name.split())
     if not name.startswith("."):
         return name
     relative = name.lstrip(".")

@@ -151,9 +151,11 @@ class Pruning:
         from abiscan.scanner.selector import Brief, GoalSelector
 
         threatened = {each: threats for each in package.candidates if (threats := self._threats_to(each))}
+        # The import of a subpackage is traced too, and may reach a module that the package's own does not.
+        natives = [*threatened, *(each for each in package.candidates if each.alone.faults)]
         brief = Brief(
             package=package,
-            own_goals=self._own_goals.get(package.name, set()) | {each.module for each in threatened if each.module},
+            own_goals=self._own_goals.get(package.name, set()) | {each.module for each in natives if each.module},
             other_goals=self._open if self._suspects else set(),
             cleared=self._cleared if self._suspects else set(),
             failures=self._failures,

@@ -44,7 +44,8 @@ class Names:
         modules: Mapping[str, Value],
     ) -> None:
         self._finder, self._interpreter, self._ctypes = runtime.finder, interpreter, ctypes
-        self._journal, self._modules = journal, modules
+        self._journal, self._modules, self._source = journal, modules, runtime.source
+        self._taken_for_granted: dict[str, Module] = {}
         self._files = FilesModel(runtime, interpreter.step, ctypes.looked_for)
         self._steps_left = limits.TRACE_STEPS
         self.environ = dict(runtime.installation.system.variables)
@@ -98,7 +99,17 @@ class Names:
         self._settle(module, name)
         if name in module.variables:
             return self._interpreter.resolve(module.variables[name])
-        return self._modules.get(f"{module.spec.name}.{name}") or self._from_stars(module, name)
+        found = self._modules.get(f"{module.spec.name}.{name}") or self._from_stars(module, name)
+        return self._submodule(module, name) if found is UNKNOWN else found
+
+    def _submodule(self, package: Module, name: str) -> Value:
+        """Read a submodule that code takes for granted, since a module that was not followed has imported it."""
+        spec = self._finder.find(f"{package.spec.name}.{name}") if package.spec.locations else None
+        if spec is None or not spec.origin or not spec.origin.endswith(".py") or package.due(name):
+            return UNKNOWN
+        if spec.name not in self._taken_for_granted:
+            self._taken_for_granted[spec.name] = Module(spec, self._source(spec.origin))
+        return self._taken_for_granted[spec.name]
 
     def _settle(self, module: Module, name: str) -> None:
         """Run the statements that a global's value depends on."""
