@@ -51,6 +51,14 @@ SEARCHES = {
     "helper-object": ["from helper import loader", f"lib = loader.load({FILE})"],
     "helper-inside-a-function": ["def get():", "    import helper", f"    return helper.loader.load({FILE})", "get()"],
     "flag-from-another-module": ["from .probe import HAVE_ZBAR", "if not HAVE_ZBAR: raise ImportError('no zbar')"],
+    "helper-with-a-list-of-ways": [
+        "def where():",
+        "    import helper",
+        "    return helper.search('$SITE/pkg/libs', 'zbar77')",
+        "path = where()",
+        "if path is None: raise RuntimeError('no zbar')",
+        "lib = ctypes.CDLL(path)",
+    ],
     "class-body": ["class Api:", f"    lib = ctypes.CDLL({FILE})"],
 }
 HELPERS = [
@@ -61,6 +69,14 @@ HELPERS = [
         "    if os.path.exists(f'{folder}/{name}') and re.match(r'.*\\.so(\\.\\d)?$', name):\n"
         "        return f'{folder}/{name}'\n"
         "    return ctypes.util.find_library(name)\n"
+        "def in_folders(folder, name):\n"
+        "    for each in [f'/none/{number}' for number in range(100)] + [folder]:\n"
+        f"        if os.path.exists(each + '/{NAME}'): return each + '/{NAME}'\n"
+        "def by_name(folder, name):\n"
+        "    return ctypes.util.find_library(name)\n"
+        "def search(folder, name):\n"
+        "    for way in (in_folders, by_name):\n"
+        "        if found := way(folder, name): return found\n"
         "class Loader:\n"
         "    def load(self, path): return ctypes.CDLL(path)\n"
         "loader = Loader()\n",

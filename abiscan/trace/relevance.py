@@ -217,7 +217,10 @@ def _is_used_at(data: bytes, at: int, lead: Lead) -> bool:
         return False
     use = _USE.match(data, start + len(spelling))
     if use is None:
-        return _PASSED_ON.search(line) is not None
+        # A function of this file may also stand in a list, such as one of ways to search. An opener there is a type.
+        is_own_function = not (lead.method or lead.is_foreign or lead.is_result or lead.name in WORDS)
+        is_listed = is_own_function and data.startswith((b",", b")", b"]"), start + len(spelling))
+        return is_listed or _PASSED_ON.search(line) is not None
     return not (use[1] and _is_driver(use[1].decode()))
 
 
