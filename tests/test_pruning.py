@@ -35,6 +35,7 @@ IMPORTS = [
     ("def never():\n    import {module}", False),
     ("import sys\nif sys.platform == 'win32':\n    import {module}", False),
     ("from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    import {module}", False),
+    ("from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    pass\nelse:\n    import {module}", True),
 ]
 # What the module at the end of a chain of imports does.
 ENDS = {

@@ -187,7 +187,9 @@ def outside_functions(tree: Iterable[ast.AST]) -> Iterator[ast.AST]:
     waiting = list(tree)
     for node in waiting:
         yield node
-        if not isinstance(node, _FUNCTIONS):
+        if isinstance(node, ast.If) and getattr(node.test, "id", None) == "TYPE_CHECKING":
+            waiting += node.orelse
+        elif not isinstance(node, _FUNCTIONS):
             waiting += ast.iter_child_nodes(node)
 
 

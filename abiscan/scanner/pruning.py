@@ -28,6 +28,7 @@ class Pruning:
         self._failures: dict[str, Sequence[Observation]] = {}  # the causes, for each package whose import fails
         self._suspects: set[str] = set()  # the packages that may import another's open goal, and those others
         self._finished: set[str] = set()
+        self._wants: dict[str, tuple[frozenset[str], bool]] = {}  # what each package's trace turned out to need
         self._copies: dict[str, set[int]] = {}  # the copies of each soname that Python code opens
         for rehearsal in groundwork.openers.rehearsals.values():
             for soname, fingerprint in rehearsal.copies.items():
@@ -153,6 +154,7 @@ class Pruning:
         threatened = {each: threats for each in package.candidates if (threats := self._threats_to(each))}
         # The import of a subpackage is traced too, and may reach a module that the package's own does not.
         natives = [*threatened, *(each for each in package.candidates if each.alone.faults)]
+        sonames, wants_symbols = self._wants.get(package.name, (frozenset(), False))
         brief = Brief(
             package=package,
             own_goals=self._own_goals.get(package.name, set()) | {each.module for each in natives if each.module},
@@ -161,9 +163,12 @@ class Pruning:
             failures=self._failures,
             scope=self._suspects,
             contests=self._contests_of(package),
-            wanted=frozenset(wanted).union(*threatened.values()),
+            wanted=sonames.union(wanted, *threatened.values()),
+            wants_symbols=wants_symbols,
+            on_wider=lambda wider: self._wants.update({package.name: (wider.wanted, wider.wants_symbols)}),
         )
-        return GoalSelector(self._groundwork, brief, process, enters_all=bool(brief.wanted or brief.contests))
+        enters_all = bool(brief.wanted or brief.contests or package.name in self._wants)
+        return GoalSelector(self._groundwork, brief, process, enters_all)
 
     def learn(self, trace: Trace, completed: Iterable[str]) -> None:
         self._finished.add(trace.package)

@@ -1,6 +1,6 @@
 """Prunes one trace: a module is followed only if the import graph shows a way from it to a goal."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import TYPE_CHECKING, NamedTuple
 
 from abiscan.loader.objects import LoaderFault
@@ -28,7 +28,8 @@ class Brief(NamedTuple):
     scope: Set[str]  # the other packages that may lead to a goal
     contests: Sequence[Contest]  # those in which the import may reach both sides
     wanted: frozenset[str]  # the sonames of which it matters which copy is loaded
-    wants_symbols: bool = False  # whether it matters what is in the global scope
+    wants_symbols: bool  # whether it matters what is in the global scope
+    on_wider: Callable[["Brief"], None]  # hears of a second try, so that a later trace can start there
 
 
 class GoalSelector:
@@ -171,7 +172,9 @@ class GoalSelector:
         may_be_bridged = not self._enters_all and bool(self._helpers - self._entered - {brief.package.name})
         if wanted == brief.wanted and wants_symbols == brief.wants_symbols and not may_be_bridged:
             return None
-        return GoalSelector(self._groundwork, brief._replace(wanted=wanted, wants_symbols=wants_symbols), process, True)
+        wider = brief._replace(wanted=wanted, wants_symbols=wants_symbols)
+        brief.on_wider(wider)
+        return GoalSelector(self._groundwork, wider, process, True)
 
     def _could_differ(self, soname: str) -> bool:
         """Say whether a module that was left out could have loaded a copy of a library that the trace lacked."""
