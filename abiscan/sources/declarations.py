@@ -45,6 +45,7 @@ class Declared(NamedTuple):
     optional: str = ""  # the project's extra that it belongs to
     is_conda: bool = False
     is_direct: bool = False  # it names a URL or a folder, not a release
+    is_on_request: bool = False  # Poetry installs it only for an extra, which another table names
     source: str = ""  # the name of the index that Poetry or Pipenv ties it to
 
     def __str__(self) -> str:
@@ -167,6 +168,7 @@ class _Toml:
                     extras=tuple(_strings(fields.get("extras"))),
                     marker=_marker(fields),
                     is_direct=not {"git", "url", "path", "file"}.isdisjoint(fields),
+                    is_on_request=fields.get("optional") is True,
                     source="" if "/" in source else source,  # pixi gives a URL
                 )
 
