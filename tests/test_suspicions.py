@@ -16,6 +16,9 @@ from tests.support import IMPORTS_EXT, LACKS_LIBRARY, shown
 CHECKS_OTHER = init_py(
     "from . import _ext", "other_version = 1", "if other_version > 0:", "    raise ImportError('no')"
 )
+CHECKS_A_MINIMUM = init_py(
+    "from . import _ext", "other_version = 1", "if other_version < 0:", "    raise ImportError('no')"
+)
 RELEASES = st.lists(st.integers(0, 3), min_size=1, max_size=3).map(tuple)
 
 
@@ -40,7 +43,7 @@ def test_a_requirement_that_a_major_release_has_passed(requirement, init, warns,
     assert shown(built.scan()) == ([("warning", "unmet-requirement")] if warns else [])
 
 
-@pytest.mark.parametrize(("init", "warns"), [(IMPORTS_EXT, False), (CHECKS_OTHER, True)])
+@pytest.mark.parametrize(("init", "warns"), [(IMPORTS_EXT, False), (CHECKS_OTHER, True), (CHECKS_A_MINIMUM, False)])
 def test_a_minor_release_counts_only_if_the_package_checks_it(init, warns, make):
     built = make(ext(), init, other_package(""))
     built.describe("pkg", "Requires-Dist: other<1.2")

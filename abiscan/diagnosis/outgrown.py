@@ -21,6 +21,7 @@ _FOR_PYTHON = re.compile(rf"""python_version *(<=?|>=?|==) *["']({_NUMBERS})["']
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq}
 _RAISE = re.compile(r"raise (?:import|runtime|system)error\b")  # in lower-cased text
 _LINES_OF_A_CHECK = 6  # on each side of the `raise`
+_LINES_OF_A_CONDITION = 12  # a long message may stand between an `if` and its `raise`
 
 
 class Outgrown(NamedTuple):
@@ -81,11 +82,17 @@ def _may_apply(marker: str, python: Release) -> bool:
 
 
 def _checks_release(source: str, provider: str) -> bool:
-    """Whether source code raises beside a mention of a project's version."""
+    """Whether source code raises beside a mention of a project's version, and not just for one that is too old."""
     lines = source.lower().replace("_", "-").splitlines()
     for number, line in enumerate(lines):
-        if _RAISE.search(line):
+        if _RAISE.search(line) and not _tests_a_minimum(lines[max(number - _LINES_OF_A_CONDITION, 0) : number + 1]):
             near = lines[max(number - _LINES_OF_A_CHECK, 0) : number + _LINES_OF_A_CHECK]
             if any(provider in each and "version" in each for each in near):
                 return True
     return False
+
+
+def _tests_a_minimum(lines: list[str]) -> bool:
+    """Whether the last condition in some lines has the form `installed < least`."""
+    condition = next((line for line in reversed(lines) if line.lstrip().startswith(("if ", "elif "))), "")
+    return condition.count("<") == 1 and not any(word in condition for word in (">", "!=", " not ", "max"))
