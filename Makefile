@@ -30,6 +30,8 @@ compilers:
 corpus: $(BIN)/abiscan compilers
 	$(SCORE) truth testdata/logs/truth.json testdata/logs/reported/truth.json
 	$(SCORE) cases $(CASES)/*.toml
+	ABISCAN="abiscan scan --import" $(SCORE) cases $(CASES)/by-import/*.toml
+	$(BIN)/python -m tools.corpus.agree $(CASES)/*.toml
 	$(BIN)/python -m tools.corpus.wheels
 
 corpus-fixes: $(BIN)/abiscan compilers

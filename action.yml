@@ -2,7 +2,7 @@ name: abiscan
 description: Check that compiled Python extensions will load, in an environment, a wheel or an image.
 inputs:
   targets:
-    description: What to scan, one target a line. By default, the active environment.
+    description: What to scan, one target a line. By default, the active environment or the project's.
     default: ""
   options:
     description: More options for abiscan, separated by spaces, such as --strict.
