@@ -27,6 +27,10 @@ class Diagnosis(NamedTuple):
         return cls(symptom, cause, tuple(cause.actions()))
 
     @property
+    def headline(self) -> str:
+        return f"{self.symptom.effect}: {self.cause.words().summary}"
+
+    @property
     def libraries(self) -> tuple[str, ...]:
         if (
             self.symptom.code == "missing-library"
@@ -69,7 +73,7 @@ def _finding(
     diagnosis: Diagnosis, fixes: tuple[Fix, ...], readable: dict[str, str], environment: int | None
 ) -> Finding:
     symptom, words = diagnosis.symptom, diagnosis.cause.words()
-    headline = f"{symptom.effect}: {words.summary}"
+    headline = diagnosis.headline
     if len(headline) > _LONGEST_HEADLINE:
         headline = headline[: _LONGEST_HEADLINE - 3] + "..."
     return Finding(

@@ -102,3 +102,8 @@ def is_standard(name: str) -> bool:
     """Say whether a Linux CPython can be taken to have a module, perhaps built in."""
     top = name.partition(".")[0]
     return top in sys.stdlib_module_names and top not in ("nt", "msvcrt", "winreg", "winsound", "_winapi", "_scproxy")
+
+
+def is_within(name: str, package: str) -> bool:
+    """Say whether a module is a package, or lies anywhere in it."""
+    return f"{name}.".startswith(f"{package}.")

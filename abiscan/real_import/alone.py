@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from abiscan.python.finder import is_within
 from abiscan.real_import.plan import Subject
 from abiscan.real_import.pool import Task
-from abiscan.real_import.results import Failure, Run, Step, failure_of, is_within
+from abiscan.real_import.results import Failure, Run, Step, failure_of
 
 # What lies beyond these limits keeps its predicted verdict.
 _MOST_RESTARTS = 3  # after a module has taken the child with it

@@ -9,9 +9,10 @@ from abiscan.diagnosis.lookup import Lookup
 from abiscan.diagnosis.severity import variant_of
 from abiscan.logs.explain import SUSPICIONS
 from abiscan.model import SEVERITIES, Evidence, Severity
+from abiscan.python.finder import is_within
 from abiscan.real_import.alone import Trial
 from abiscan.real_import.reading import Reader, Reading
-from abiscan.real_import.results import Failure, is_within
+from abiscan.real_import.results import Failure
 from abiscan.wording import basename, listed
 
 UNFORESEEN = "the scan alone does not predict this"

@@ -9,9 +9,10 @@ from dataclasses import dataclass, replace
 from abiscan.diagnosis.lookup import Lookup
 from abiscan.environment.distribution import Distribution
 from abiscan.environment.installation import Installation, Selection
+from abiscan.python.finder import is_within
 from abiscan.python.results import ModuleFault, Outcome, Verdict
 from abiscan.real_import.process import Launch
-from abiscan.real_import.results import Step, is_within
+from abiscan.real_import.results import Step
 from abiscan.remedy.plan import entries_of
 from abiscan.scanner.packages import Package
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
+from abiscan.python.finder import is_within
+
 
 class Step(NamedTuple):
     """One import."""
@@ -66,7 +68,3 @@ class Run:
 def failure_of(name: str, failures: Mapping[str, Failure]) -> Failure | None:
     """Return the failure of a module's import, or that of a package above it."""
     return next((each for failed, each in failures.items() if is_within(name, failed)), None)
-
-
-def is_within(name: str, package: str) -> bool:
-    return f"{name}.".startswith(f"{package}.")

@@ -211,7 +211,10 @@ class _Writer:
         if packages:
             summary = f"reinstall {_names(packages)}"
             options = ["--force-reinstall", "--no-deps", *(["--no-cache-dir"] if action.fresh else [])]
-            parts = [self._with_pip(summary, each[0], *options, *map(_same_release, each)) for each in batches.values()]
+            parts = [
+                self._with_pip(summary, each[0], *options, *(one.same_release for one in each))
+                for each in batches.values()
+            ]
             if conda:
                 parts.append(self._with_conda(summary, "install", conda, "--force-reinstall"))
             plain = parts[0]._replace(commands=[command for part in parts for command in part.commands])
@@ -255,7 +258,7 @@ class _Writer:
         if package.from_index:
             summary += ", if the index has its source"
         no_wheel = [f"--no-binary={package.name}"] if package.from_index else []
-        release = _same_release(package).partition("+")[0] if package.from_index else package.source
+        release = package.same_release.partition("+")[0] if package.from_index else package.source
         return self._with_pip(summary, package, "--force-reinstall", "--no-deps", *_FROM_SOURCE, *no_wheel, release)
 
     def _manual(self, action: Manual) -> Step:
@@ -281,10 +284,6 @@ def _describe_install(action: Install) -> str:
     if action.off_the_path:
         summary += ", and put the lib folders on LD_LIBRARY_PATH"
     return summary
-
-
-def _same_release(package: Package) -> str:
-    return f"{package.name}=={package.version}" if package.from_index else package.source
 
 
 def _describe_change(action: SetVariable) -> str:

@@ -59,7 +59,7 @@ class ProjectCommands:
             return []
         tool, from_conda = self._project.tool, packages[0].conda is not None
         names = [(each.conda or each).name for each in packages]
-        if held or self.caps(packages) or not all(map(self._way_in, packages)):
+        if held or self.caps(packages) or not all(self.way_in(each.name) for each in packages):
             # Only the provider's own pin makes the resolver move them, and then in either direction.
             operator = "!=" if held else ">"
             moved = [f"{name}{operator}{each.version}" for name, each in zip(names, packages, strict=True)]
@@ -76,7 +76,7 @@ class ProjectCommands:
         if tool is Tool.PIXI:
             environment = () if self._project.environment == "default" else ("--environment", self._project.environment)
             return [self._command("reinstall", *environment, *((each.conda or each).name for each in packages))]
-        if tool is Tool.UV and all(map(self._way_in, packages)):
+        if tool is Tool.UV and all(self.way_in(each.name) for each in packages):
             return [(*self._sync(packages, "--reinstall-package"), *(["--no-cache"] if fresh else []))]
         return []
 
@@ -128,19 +128,19 @@ class ProjectCommands:
         found = self._project.declared(normalise(name))
         return [each for each in found if applies_to(each.marker, self._installation)]
 
-    def _way_in(self, package: Package) -> Declared | None:
+    def way_in(self, name: str) -> Declared | None:
         """Find the requirement that brings a package in, preferring one that every sync installs."""
         catalogue, found = self._installation.catalogue, []
         for each in self._project.requirements:
             installed = catalogue.by_name.get(each.name) if each.role is Role.DEPENDENCY else None
-            if installed and package.name in [other.name for other in (installed, *catalogue.dependencies(installed))]:
+            if installed and name in [other.name for other in (installed, *catalogue.dependencies(installed))]:
                 found.append(each)
         return min(found, key=lambda each: bool(each.group or each.optional), default=None)
 
     def _sync(self, packages: Sequence[Package], option: str) -> Command:
         """Spell a `uv sync` that covers some packages, and removes nothing that the user added."""
         selection: list[Command] = []
-        for place in filter(None, map(self._way_in, packages)):
+        for place in filter(None, (self.way_in(each.name) for each in packages)):
             if place.file not in self._project.files:
                 selection.append(("--all-packages",))
             if place.optional or place.group not in ("", "dev"):

@@ -53,6 +53,11 @@ class Package:
         return f"{self.name} {self.version}".strip()
 
     @property
+    def same_release(self) -> str:
+        """The argument with which an installer gets this very release again."""
+        return f"{self.name}=={self.version}" if self.from_index else self.source
+
+    @property
     def can_be_rebuilt(self) -> bool:
         """Whether one command can build it from its source."""
         return self.conda is None and bool(self.from_index or self.source)

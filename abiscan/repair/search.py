@@ -275,7 +275,7 @@ def _outcome(candidate: _Candidate, now: Trial, trial: Trial) -> str:
     for diagnosis in (*trial.failures, *trial.warnings):
         faults = faults_of([diagnosis])
         if faults & own or (faults - known and diagnosis in trial.failures):
-            return f"{diagnosis.symptom.effect}: {diagnosis.cause.words().summary}"
+            return diagnosis.headline
     return "it changes nothing"
 
 

@@ -13,7 +13,7 @@ from abiscan.remedy.shell import join
 from abiscan.remedy.tools import Command, Tools
 from abiscan.repair.plan import Move, Plan, Unchecked
 from abiscan.repair.target import Target
-from abiscan.sources.declarations import Declared, Role
+from abiscan.sources.declarations import Declared
 from abiscan.sources.index.settings import Index
 from abiscan.sources.managers import read_toml
 
@@ -104,7 +104,7 @@ class Speller:
         steps = self._uninstall([each.name for each in change.remove if not each.conda])
         for package in change.reinstall:
             if not package.conda:
-                step = self._install([], [_same_release(package)], again=True, fresh=True)
+                step = self._install([], [package.same_release], again=True, fresh=True)
                 steps.append(replace(step, index=self._target.indexes.index_of(package.name)))
         if self._project.tool is Tool.PIXI:
             return steps + self._pixi(change)
@@ -196,15 +196,9 @@ class Speller:
 
     def _uv_selection(self, moves: Sequence[Move]) -> list[str]:
         """Choose the extras, groups and members that bring in some packages, where a plain sync would not."""
-        catalogue, options = self._target.installation.catalogue, []
+        options = []
         for move in moves:
-            ways_in = [
-                pin
-                for pin in self._project.requirements
-                if pin.role is Role.DEPENDENCY and (declared := catalogue.by_name.get(pin.name))
-                if move.name in [each.name for each in (declared, *catalogue.dependencies(declared))]
-            ]
-            pin = min(ways_in, key=lambda each: bool(each.group or each.optional), default=None)
+            pin = self._lasting.way_in(move.name)
             if pin and pin.file not in self._project.files:
                 options.append("--all-packages")
             if pin and (pin.group or pin.optional):
@@ -227,7 +221,3 @@ class Speller:
 def _without_channels(specs: Iterable[str]) -> list[str]:
     """Drop the channel from conda's specs, since its URL may hold a token."""
     return [spec.rpartition("::")[2] for spec in specs]
-
-
-def _same_release(package: Package) -> str:
-    return package.source or f"{package.name}=={package.version}"

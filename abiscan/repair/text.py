@@ -2,12 +2,11 @@
 
 import os
 import shutil
-import textwrap
 from collections.abc import Iterator, Sequence
 
 from tabulate import tabulate
 
-from abiscan.diagnosis.findings import Diagnosis, findings
+from abiscan.diagnosis.findings import findings
 from abiscan.model import Report
 from abiscan.remedy.package import project_of
 from abiscan.remedy.shell import join
@@ -16,7 +15,7 @@ from abiscan.repair.steps import Step, outdated_pins
 from abiscan.repair.target import Target
 from abiscan.report.escape import printable
 from abiscan.report.summary import nearby
-from abiscan.report.text import Paint, finding_lines, painter
+from abiscan.report.text import Paint, fill, finding_lines, painter
 from abiscan.sources.index.settings import PYPI
 from abiscan.sources.index.uv import uv_program
 from abiscan.wording import counted, listed
@@ -77,14 +76,10 @@ def _lacks_indexes(step: Step, target: Target) -> bool:
 
 def _headlines(before: Report, plan: Plan, paint: Paint) -> Iterator[str]:
     """Yield the first line of each finding that the plan is meant to cure."""
-    left = {_headline(each) for each in plan.left}
+    left = {each.headline for each in plan.left}
     for finding in before.findings:
         if finding.headline not in left:
             yield next(finding_lines(before, finding, paint=paint))
-
-
-def _headline(diagnosis: Diagnosis) -> str:
-    return f"{diagnosis.symptom.effect}: {diagnosis.cause.words().summary}"
 
 
 def _table(plan: Plan, target: Target, paint: Paint) -> list[str]:
@@ -129,7 +124,7 @@ def _verdict(plan: Plan, paint: Paint) -> Iterator[str]:
         words = "only wheels can be tried beforehand; --apply scans afterwards, and undoes a change that does not help"
         yield from _labelled("unchecked", words, "warning", paint)
     for diagnosis in plan.side_effects:
-        yield from _labelled("new warning", _headline(diagnosis), "warning", paint)
+        yield from _labelled("new warning", diagnosis.headline, "warning", paint)
 
 
 def _remarks(plan: Plan, steps: Sequence[Step], target: Target, paint: Paint) -> Iterator[str]:
@@ -163,4 +158,4 @@ def _labelled(label: str, text: str, style: str, paint: Paint) -> Iterator[str]:
 
 
 def _fill(text: str, width: int) -> list[str]:
-    return textwrap.wrap(printable(text), width, break_long_words=False, break_on_hyphens=False) or [""]
+    return fill(text, width) or [""]

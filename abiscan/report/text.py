@@ -50,7 +50,7 @@ def render(report: Report, verbosity: int = 0, colour: bool = False) -> str:
     skipped = report.skipped if verbosity > 0 else report.skipped[:_MOST_SKIPPED]
     closing += [f"{paint('skipped', 'warning')} {paint(str(each), '')}" for each in skipped]
     if report.remark:
-        closing += _fill(report.remark, _WIDTH)
+        closing += fill(report.remark, _WIDTH)
     elif report.environments and (verbosity >= 0 or findings):
         closing.append(paint(totals(report, verbosity), "bold" if findings else ""))
     if closing:
@@ -95,11 +95,11 @@ def _evidence_lines(evidence: tuple[Evidence, ...], paint: Paint) -> Iterator[st
         yield line
 
 
-def _fill(text: str, width: int) -> list[str]:
+def fill(text: str, width: int) -> list[str]:
     return textwrap.wrap(printable(text), width, break_long_words=False, break_on_hyphens=False)
 
 
 def _wrapped(label: str, text: str, paint: Paint) -> Iterator[str]:
-    for line in _fill(text, _WIDTH - _INDENT):
+    for line in fill(text, _WIDTH - _INDENT):
         yield f"  {paint(label, 'dim')} {line}"
         label = " " * len(label)

@@ -8,6 +8,7 @@ from abiscan import debug
 from abiscan.data.packages import MAIN_FEATURES, OPTIONAL_STANDARD_MODULES
 from abiscan.environment.distribution import Distribution
 from abiscan.loader.objects import Fault, LoaderFault
+from abiscan.python.finder import is_within
 from abiscan.python.results import ModuleFault, Observation, Outcome, Verdict, stem_of
 from abiscan.python.runtime import Runtime
 from abiscan.scanner.attempts import Attempt, PackageResult
@@ -65,7 +66,7 @@ def _outcome(
         verdict = Verdict.FAILS
     elif candidate.alone.kind is ModuleFault.NO_INIT and not observation.is_import:
         verdict = Verdict.NOT_A_MODULE  # it is named like one, and ctypes has opened it
-    elif candidate.module and any(f"{candidate.module}.".startswith(f"{each.module}.") for each in result.failures):
+    elif candidate.module and any(is_within(candidate.module, each.module) for each in result.failures):
         verdict = Verdict.BLOCKED
     else:
         verdict = Verdict.UNDECIDED if gap else Verdict.LOADS

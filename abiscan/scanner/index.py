@@ -6,6 +6,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from abiscan.data.packages import STANDARD_IMPORTS
+from abiscan.python.finder import is_within
 from abiscan.scanner.graph import ImportGraph
 from abiscan.search import find
 
@@ -102,15 +103,11 @@ class ImportIndex:
                 if len(read) > _MOST_READ:
                     return None
                 node = self._graph.node(importer)
-                if (node.is_dynamic or _reaches_into(node.imports, module)) and goes_on(importer, module):
+                may_run_it = node.is_dynamic or any(is_within(name, module) for name in node.imports)
+                if may_run_it and goes_on(importer, module):
                     trail.add(importer)
                     waiting.append(importer)
         return trail
-
-
-def _reaches_into(imports: Iterable[str], module: str) -> bool:
-    """Say whether some imports run a module, as those of its submodules do."""
-    return any(name == module or name.startswith(f"{module}.") for name in imports)
 
 
 def _may_list(importer: str, package: str) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Set
 
 from abiscan import limits
 from abiscan.data.openers import WORDS
+from abiscan.python.finder import is_within
 from abiscan.python.outline import package_of
 from abiscan.python.runtime import Runtime
 from abiscan.python.text import bindings, imports_in
@@ -62,9 +63,9 @@ class Spread:
         spec, found = self._graph.source_module(module), search(module, [last])
         if len(found) > _FEW and not offer.attributes:  # then only those that name a lead can use it
             found &= search(module, names)
-        if parent and found:  # from outside its package, a module cannot be named without that package
-            outside = {name for name in found if not f"{name}.".startswith(f"{parent}.")}
-            found -= outside - search(module, [parent.rpartition(".")[2]]) if outside else set()
+        outside = {name for name in found if not is_within(name, parent)} if parent else set()
+        if outside:  # from there, a module cannot be named without its package
+            found -= outside - search(module, [parent.rpartition(".")[2]])
         if at_home and spec and spec.locations:  # inside a package, dots alone can name it
             found |= {name for name in search(module, names) if name.startswith(f"{module}.")}
         return [name for name in sorted(found - {module}) if self._take(name, offer)]

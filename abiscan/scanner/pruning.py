@@ -67,7 +67,8 @@ class Pruning:
         reached: list[str] = []
 
         def goes_on(importer: str, _: str) -> bool:
-            reached.extend([importer] if importer in roots else [])
+            if importer in roots:
+                reached.append(importer)
             return not reached
 
         return self._groundwork.openers.index.leading_to([module], False, goes_on) is None or bool(reached)

@@ -13,7 +13,7 @@ from packaging.version import InvalidVersion, Version
 
 from abiscan.environment.distribution import normalise
 from abiscan.roots.base import Root
-from abiscan.sources.managers import read_toml, setting
+from abiscan.sources.managers import read_toml, setting, table_at
 
 _INCLUDE = re.compile(r"\s*(-r|--requirement|-c|--constraint)[ =]*(\S+)")
 _AFTER_REQUIREMENT = re.compile(r"(?:^|\s)(?:#|--|\\$)")  # a comment, an option or a continuation
@@ -44,7 +44,6 @@ class Declared(NamedTuple):
     group: str = ""  # its dependency group, or pixi's feature
     optional: str = ""  # the project's extra that it belongs to
     is_conda: bool = False
-    is_direct: bool = False  # it names a URL or a folder, not a release
     is_on_request: bool = False  # Poetry installs it only for an extra, which another table names
     source: str = ""  # the name of the index that Poetry or Pipenv ties it to
 
@@ -103,7 +102,7 @@ def _pep508(text: str, file: str, line: int) -> Iterator[Declared]:
     if not parsed.name.endswith((".whl", ".gz", ".zip")):
         extras, marker = tuple(sorted(parsed.extras)), str(parsed.marker or "")
         name, specifier = normalise(parsed.name), str(parsed.specifier)
-        yield Declared(name, specifier, file, line, extras, marker, is_direct=bool(parsed.url))
+        yield Declared(name, specifier, file, line, extras, marker)
 
 
 def as_specifier(text: str) -> str:
@@ -145,8 +144,7 @@ class _Toml:
                 self._lines.setdefault((array, normalise(name)), number)
 
     def table(self, *keys: str) -> dict[str, Any]:
-        found = setting(self._document, *keys)
-        return found if isinstance(found, dict) else {}
+        return table_at(self._document, *keys)
 
     def array(self, *keys: str) -> Iterator[Declared]:
         """Read an array of PEP 508 requirements."""
@@ -167,7 +165,6 @@ class _Toml:
                     self._lines.get((".".join(keys), normalise(name)), 0),
                     extras=tuple(_strings(fields.get("extras"))),
                     marker=_marker(fields),
-                    is_direct=not {"git", "url", "path", "file"}.isdisjoint(fields),
                     is_on_request=fields.get("optional") is True,
                     source="" if "/" in source else source,  # pixi gives a URL
                 )

@@ -34,6 +34,12 @@ def setting(document: Any, *keys: str) -> Any:
     return document
 
 
+def table_at(document: Any, *keys: str) -> dict[str, Any]:
+    """Look up a nested table; empty if it is absent, or is no table."""
+    found = setting(document, *keys)
+    return found if isinstance(found, dict) else {}
+
+
 def conda_prefixes(system: System, name: str) -> list[str]:
     """List the places where a conda environment of some name may be."""
     variables, home = system.variables, _home(system)

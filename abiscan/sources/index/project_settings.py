@@ -10,7 +10,7 @@ from abiscan.environment.distribution import normalise
 from abiscan.environment.interpreter import ancestors
 from abiscan.roots.base import System
 from abiscan.sources.index.settings import PYPI, UV_INDEX_VARIABLES, Index, IndexSettings, with_login
-from abiscan.sources.managers import read_toml, setting
+from abiscan.sources.managers import read_toml, setting, table_at
 
 _UV_INDEX_KEYS = {"index", "index-url", "extra-index-url", "find-links", "no-index"}
 
@@ -21,16 +21,16 @@ def uv_names_an_index(host: System, folder: str) -> bool:
         return True
     files = [f"{_config_home(host)}/uv/uv.toml", "/etc/uv/uv.toml", host.variables.get("UV_CONFIG_FILE", "")]
     tables = [read_toml(host.root, file) for file in (*files, *(f"{each}/uv.toml" for each in ancestors(folder)))]
-    tables += [_table(read_toml(host.root, f"{each}/pyproject.toml"), "tool", "uv") for each in ancestors(folder)]
-    return any(not _UV_INDEX_KEYS.isdisjoint([*table, *_table(table, "pip")]) for table in tables)
+    tables += [table_at(read_toml(host.root, f"{each}/pyproject.toml"), "tool", "uv") for each in ancestors(folder)]
+    return any(not _UV_INDEX_KEYS.isdisjoint([*table, *table_at(table, "pip")]) for table in tables)
 
 
 def uv_settings(host: System, folder: str) -> IndexSettings:
     """Read `[tool.uv.sources]`. uv reads the rest itself, but applies these only to the project's own file."""
-    table = _table(read_toml(host.root, f"{folder}/pyproject.toml"), "tool", "uv")
+    table = table_at(read_toml(host.root, f"{folder}/pyproject.toml"), "tool", "uv")
     urls = {each.get("name"): _located(folder, str(each.get("url"))) for each in _entries(table.get("index"))}
     tied: dict[str, Index] = {}
-    for package, sources in _table(table, "sources").items():
+    for package, sources in table_at(table, "sources").items():
         for source in _entries(sources):
             if source.get("index") in urls and _may_apply(source.get("marker")):
                 tied.setdefault(normalise(package), Index(source["index"], urls[source["index"]]))
@@ -39,7 +39,7 @@ def uv_settings(host: System, folder: str) -> IndexSettings:
 
 def poetry_settings(host: System, folder: str) -> IndexSettings:
     """Read Poetry's sources. Any primary source takes the place of PyPI."""
-    table = _table(read_toml(host.root, f"{folder}/pyproject.toml"), "tool", "poetry")
+    table = table_at(read_toml(host.root, f"{folder}/pyproject.toml"), "tool", "poetry")
     home = host.variables.get("POETRY_CONFIG_DIR") or f"{_config_home(host)}/pypoetry"
     files = [read_toml(host.root, file) for file in (f"{folder}/poetry.toml", f"{home}/auth.toml")]
 
@@ -56,11 +56,11 @@ def poetry_settings(host: System, folder: str) -> IndexSettings:
             supplemental.append(urls[name])
         elif source.get("priority") != "explicit":
             primary.append(urls[name])
-    groups = [table, *_table(table, "group").values()]
+    groups = [table, *table_at(table, "group").values()]
     tied = {
         normalise(package): Index(entry["source"], urls[entry["source"]])
         for group in groups
-        for package, entries in _table(group, "dependencies").items()
+        for package, entries in table_at(group, "dependencies").items()
         for entry in _entries(entries)
         if entry.get("source") in urls
     }
@@ -74,7 +74,7 @@ def pdm_settings(host: System, folder: str) -> IndexSettings:
         host.variables.get("PDM_CONFIG_FILE") or f"{_config_home(host)}/pdm/config.toml",
         f"{folder}/pdm.toml",
     ):
-        config |= _table(read_toml(host.root, file), "pypi")
+        config |= table_at(read_toml(host.root, file), "pypi")
     pypi = {key: host.variables.get(f"PDM_PYPI_{key.upper()}") or config.get(key) for key in ("username", "password")}
     pypi["url"] = host.variables.get("PDM_PYPI_URL") or config.get("url") or PYPI
     sources = {"pypi": pypi, **{name: each for name, each in config.items() if isinstance(each, dict)}}
@@ -100,7 +100,7 @@ def pipenv_settings(host: System, folder: str) -> IndexSettings:
     tied = {
         normalise(package): Index(entry["index"], urls[entry["index"]])
         for group in ("packages", "dev-packages")
-        for package, entries in _table(pipfile, group).items()
+        for package, entries in table_at(pipfile, group).items()
         for entry in _entries(entries)
         if entry.get("index") in urls
     }
@@ -110,8 +110,8 @@ def pipenv_settings(host: System, folder: str) -> IndexSettings:
 def pixi_settings(host: System, folder: str) -> IndexSettings:
     """Read the `pypi-options` of a pixi workspace."""
     manifest = read_toml(host.root, f"{folder}/pixi.toml")
-    manifest = manifest or _table(read_toml(host.root, f"{folder}/pyproject.toml"), "tool", "pixi")
-    options = _table(manifest, "workspace", "pypi-options") | _table(manifest, "pypi-options")
+    manifest = manifest or table_at(read_toml(host.root, f"{folder}/pyproject.toml"), "tool", "pixi")
+    options = table_at(manifest, "workspace", "pypi-options") | table_at(manifest, "pypi-options")
     links = [each.get("url") or each.get("path") for each in _entries(options.get("find-links"))]
     return IndexSettings(
         main=str(options.get("index-url", PYPI)),
@@ -119,7 +119,7 @@ def pixi_settings(host: System, folder: str) -> IndexSettings:
         find_links=tuple(_located(folder, str(each)) for each in links),
         tied={
             normalise(package): Index(normalise(package), str(entry["index"]))
-            for package, entries in _table(manifest, "pypi-dependencies").items()
+            for package, entries in table_at(manifest, "pypi-dependencies").items()
             for entry in _entries(entries)
             if "index" in entry
         },
@@ -130,11 +130,6 @@ def _in_order(urls: list[str], tied: Mapping[str, Index], find_links: list[str] 
     """Ask PyPI last, wherever the project lists it, so that it never answers for a private name."""
     *extra, main = sorted(urls, key=lambda url: url.rstrip("/") == PYPI)
     return IndexSettings(main, tuple(extra), tuple(find_links or ()), tied=tied, merges=True)
-
-
-def _table(document: Any, *keys: str) -> dict[str, Any]:
-    found = setting(document, *keys)
-    return found if isinstance(found, dict) else {}
 
 
 def _entries(value: object) -> Iterator[dict[str, Any]]:
